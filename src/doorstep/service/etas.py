@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from doorstep.models.conditions import Conditions
 from doorstep.models.model import Model
 from doorstep.promise.alerts import chance_on_time, next_at_risk
 from doorstep.promise.steady import next_shown
-from doorstep.service.store import tables
+from doorstep.service.store import outbox, tables
 from doorstep.service.store.database import upsert, write_rows
 from doorstep.service.store.dossiers import Dossier, Row
 
@@ -30,6 +31,10 @@ from doorstep.service.store.dossiers import Dossier, Row
 _REFRESH_SHARE, _REFRESH_HOURS = 0.05, (1 / 60, 1.0)
 # In standard deviations of the log time between scans: about one wait in forty is longer.
 _UNUSUAL_SILENCE = 2.0
+# An outcome is news for so long, even if no ETA was ever shown for its shipment.
+_NEWS_HOURS = 72.0
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_WINDOW = ("earliest", "expected", "latest")
 _CHANGE = [name for name in tables.changes.c.keys() if name != "number"]  # noqa: SIM118
 _ADD_CHANGE = insert(tables.changes).inline()
 
@@ -45,9 +50,16 @@ def forecast_stored(
 
 
 def record(
-    connection: Connection, dossiers: Sequence[Dossier], forecast: Forecast, rows: Rows, now: float, threshold: float
+    connection: Connection,
+    dossiers: Sequence[Dossier],
+    forecast: Forecast,
+    rows: Rows,
+    now: float,
+    threshold: float,
+    *,
+    preloaded: bool = False,
 ) -> None:
-    """Bring the ETAs up to a new forecast, and log each change that a customer should hear of."""
+    """Bring the ETAs up to a new forecast, and log and post each change that a customer should hear of."""
     states, state, ids = rows.states, forecast.questions["state"], list(forecast.shipment_ids)
     before = np.array([dossier.shown for dossier in dossiers], np.float64)
     shown, moved = next_shown(before, forecast)
@@ -81,15 +93,18 @@ def record(
     write_rows(connection, upsert(connection, tables.etas), tables.etas.c.keys(), list(zip(*columns, strict=True)))
 
     first = np.isnan(before[:, 0])
-    was_watched = np.array([dossier.state in STATES[:ENDED] for dossier in dossiers])
+    had_ended = np.array([dossier.state in STATES[ENDED:] for dossier in dossiers])
+    # Whoever was shown an ETA hears of the end. A backfill's old outcomes, and a preloaded history's, are no news.
+    is_live = (states["ended_at"] >= now - _NEWS_HOURS) & (not preloaded)
+    ends = (state >= ENDED) & ~had_ended & (~first | is_live)
     failed = np.isin(state, [STATES.index(status) for status in FAILURES])
     kinds = {
         tables.PROMISED: moved & first,
         tables.CHANGED: moved & ~first,
         tables.AT_RISK: at_risk & ~was_at_risk,
         tables.CLEARED: was_at_risk & ~at_risk & (state == OPEN),
-        tables.DELIVERED: was_watched & (state >= ENDED) & ~failed,
-        tables.FAILED: was_watched & failed,
+        tables.DELIVERED: ends & ~failed,
+        tables.FAILED: ends & failed,
     }
     changes = [
         (ids[k], kind, now, window[0][k], window[1][k], window[2][k], chances[k], lane)
@@ -98,13 +113,41 @@ def record(
         for lane in [_lane(dossiers[k].shipment or {}) if kind == tables.PROMISED else None]
     ]
     write_rows(connection, _ADD_CHANGE, _CHANGE, changes)
+    if changes and (wanting := outbox.listeners(connection)):
+        facts = dict(zip(tables.etas.c.keys(), columns, strict=True))
+        wanted = [(kind, k) for kind in kinds if kind in wanting for k in np.flatnonzero(kinds[kind]).tolist()]
+        outbox.post(connection, wanting, [_news(kind, now, facts, k, dossiers[k]) for kind, k in wanted])
 
     spans = zip(ids, couriers, rows.timeline.created_at.tolist(), watched_until.tolist(), strict=False)
     held = [(shipment_id, name, start, end) for shipment_id, names, start, end in spans for name in names]
     write_rows(connection, upsert(connection, tables.holdings), tables.holdings.c.keys(), held)
 
-    for dossier, name, alert, ends in zip(dossiers, state_names, alerts, zip(*window, strict=True), strict=True):
-        dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, name, alert, ends
+    for dossier, name, alert, times in zip(dossiers, state_names, alerts, zip(*window, strict=True), strict=True):
+        dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, name, alert, times
+
+
+def _news(kind: str, now: float, facts: dict[str, Any], k: int, dossier: Dossier) -> dict[str, Any]:
+    """The message about the `k`th shipment, whose dossier still has the ETA that was shown before."""
+
+    def window(times: Sequence[float | None]) -> dict[str, Any] | None:
+        return None if times[0] is None else dict(zip(_WINDOW, map(moment_of, times), strict=True))
+
+    chance = facts["chance"][k]
+    data = {
+        "shipment_id": facts["shipment_id"][k],
+        "order_id": (dossier.shipment or {}).get("order_id"),
+        **{name: facts[name][k] for name in ("state", "status", "at_risk")},
+        "eta": window([facts[name][k] for name in _WINDOW]),
+        "previous_eta": window(dossier.shown) if kind == tables.CHANGED else None,
+        "chance_on_time": None if chance is None else round(chance, 4),
+        **{name: moment_of(facts[name][k]) for name in ("promised_at", "ended_at")},
+    }
+    return {"type": kind, "timestamp": moment_of(now), "data": data}
+
+
+def moment_of(hours: float | None) -> datetime | None:
+    """To the second."""
+    return None if hours is None or not abs(hours) < 1e8 else _EPOCH + timedelta(seconds=round(hours * 3600))
 
 
 def _horizons(rows: Rows) -> tuple[Floats, Floats, Floats]:

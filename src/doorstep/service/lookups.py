@@ -16,7 +16,7 @@ from doorstep.promise.alerts import chance_on_time
 from doorstep.promise.evidence import SUPPORT, support
 from doorstep.promise.questions import CONFIDENCE
 from doorstep.promise.windows import windows
-from doorstep.service.etas import forecast_stored
+from doorstep.service.etas import forecast_stored, moment_of
 from doorstep.service.packing import Packer
 from doorstep.service.store import dossiers, tables
 from doorstep.service.store.dossiers import Row
@@ -84,11 +84,6 @@ def standing(tracker: Tracker, shipment_id: str, as_of: datetime | None = None) 
         "events": [_with_datetimes(scan) for scan in known],
     }
     return Standing(answer, forecast)
-
-
-def moment_of(hours: float | None) -> datetime | None:
-    """To the second."""
-    return None if hours is None or not abs(hours) < 1e8 else _EPOCH + timedelta(seconds=round(hours * 3600))
 
 
 def _forecast(forecast: Forecast, rows: Rows, moment: datetime) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Select, case, func, select
 from doorstep.features.load import ROUND_HOURS
 from doorstep.history.schema import ARRIVALS
 from doorstep.promise.steady import COVERAGE
-from doorstep.service.lookups import moment_of
+from doorstep.service.etas import moment_of
 from doorstep.service.store.tables import changes, emergencies, etas, positions, shipments
 from doorstep.service.tracker import Tracker
 

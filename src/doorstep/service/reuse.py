@@ -72,7 +72,7 @@ def _regroup(
         stored["shipment_id"] = name(stored)
         own = update(tables.shipments).filter_by(shipment_id=number)
         connection.execute(own.values(shipment_id=stored["shipment_id"], fields=orjson.dumps(stored).decode()))
-        for table in (tables.etas, tables.changes, tables.holdings):
+        for table in (tables.etas, tables.changes, tables.holdings, tables.outbox):
             connection.execute(update(table).filter_by(shipment_id=number).values(shipment_id=stored["shipment_id"]))
     moved = []
     connection.execute(update(tables.etas).where(tables.etas.c.shipment_id.in_(family)).values(revision=None))

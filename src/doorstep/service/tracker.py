@@ -117,7 +117,7 @@ class Tracker:
             steps = list(dossiers.chunks(connection.execute(unseen).scalars(), _ROWS_A_STEP))
         for ids in track(steps, "Forecasting") if steps else ():
             with self.store.writing() as connection:
-                self._forecast_again(connection, ids)
+                self._forecast_again(connection, ids, preloaded=True)
 
     def move_conditions(self) -> None:
         ticks = self.ticks
@@ -172,16 +172,17 @@ class Tracker:
         )
         return _Update(everyone, answer, now)
 
-    def _record(self, connection: Connection, update: _Update | None) -> None:
+    def _record(self, connection: Connection, update: _Update | None, *, preloaded: bool = False) -> None:
         if update:
             forecast, rows = update.answer.result()
             asked = list(update.dossiers.values())[: len(rows)]
-            record(connection, asked, forecast, rows, update.now, self.alert_below)
+            record(connection, asked, forecast, rows, update.now, self.alert_below, preloaded=preloaded)
             # Should the commit fail, the store never gets their new revision, and they are not used again.
             self._shelf.put(update.dossiers)
 
-    def _forecast_again(self, connection: Connection, shipment_ids: Sequence[str]) -> None:
-        self._record(connection, self._forecast(connection, self._shelf.take(connection, shipment_ids), self.now))
+    def _forecast_again(self, connection: Connection, shipment_ids: Sequence[str], *, preloaded: bool = False) -> None:
+        update = self._forecast(connection, self._shelf.take(connection, shipment_ids), self.now)
+        self._record(connection, update, preloaded=preloaded)
 
 
 def _ids(*batches: Cleaned) -> list[str]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from doorstep.service.store import outbox
 from doorstep.service.tracker import Tracker
 
 log = logging.getLogger("doorstep")
@@ -27,6 +28,7 @@ def chores_of(tracker: Tracker, retention_days: float | None) -> list[Chore]:
         Chore("refresh", lambda: tracker.refresh() > 0),
         # A backfill unsettles the conditions with every batch, and must not have them worked out each time.
         Chore("conditions", tracker.move_conditions, rest_ratio=20),
+        Chore("outbox", lambda: outbox.prune(tracker.store), pause_s=600, rest_ratio=20),
     ]
     if retention_days is not None:
         chores.append(Chore("retention", lambda: tracker.expire(retention_days), pause_s=600, rest_ratio=20))

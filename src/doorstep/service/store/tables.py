@@ -22,6 +22,7 @@ from sqlalchemy import (
 metadata = MetaData()
 PROMISED, CHANGED, AT_RISK, CLEARED = "eta.promised", "eta.changed", "shipment.at_risk", "shipment.on_track"
 DELIVERED, FAILED = "shipment.delivered", "shipment.failed"
+KINDS = (PROMISED, CHANGED, AT_RISK, CLEARED, DELIVERED, FAILED)
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
 
@@ -82,6 +83,28 @@ changes = Table(
     _partial("changes_first", "latest", "lane IS NOT NULL"),
     sqlite_autoincrement=True,
 )
+# Who is sent which kinds of change. Here and in the outbox, times are seconds on the real clock.
+destinations = Table(
+    "destinations",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("kinds", Text, nullable=False),
+    Column("seen_s", Double, nullable=False),
+)
+# Messages still to be sent. `due_s` is null for one that was given up.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", _SERIAL, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("destination", "shipment_id", "content")),
+    Column("written_s", Double, nullable=False),
+    Column("due_s", Double),
+    Column("attempts", Integer, nullable=False),
+    Column("error", Text),
+    Index("outbox_due", "destination", "due_s", "number"),
+    Index("outbox_shipment", "shipment_id"),
+    sqlite_autoincrement=True,
+)
 # Every courier that a shipment has had, to find the rest of a van's load.
 holdings = Table(
     "holdings",
@@ -121,4 +144,4 @@ emergencies = Table(
 # `first_opened` is when a service first listened on this store.
 milestones = Table("milestones", metadata, Column("name", Text, primary_key=True), *_moments("at"))
 
-BY_SHIPMENT = (shipments, events, etas, changes, holdings)
+BY_SHIPMENT = (shipments, events, etas, changes, holdings, outbox)

@@ -33,6 +33,18 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "destinations", *_keys(sa.Text, "name"), *_required(sa.Text, "kinds"), *_required(sa.Double, "seen_s")
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("number", serial, primary_key=True),
+        *(*_required(sa.Text, "destination", "shipment_id", "content"), *_required(sa.Double, "written_s")),
+        *(*_optional(sa.Double, "due_s"), *_required(sa.Integer, "attempts"), *_optional(sa.Text, "error")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("outbox_due", "outbox", ["destination", "due_s", "number"])
+    op.create_index("outbox_shipment", "outbox", ["shipment_id"])
+    op.create_table(
         "ticks",
         *(*_keys(sa.Text, "model"), *_keys(sa.Double, "tick")),
         *(*_required(sa.BigInteger, "claim"), *_optional(sa.LargeBinary, "arrays")),

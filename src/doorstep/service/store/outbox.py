@@ -1,0 +1,197 @@
+"""Messages about changes, written in the transaction that makes the change and kept until they have been passed on.
+
+Destinations are rows, so a process writes for those that it was not given itself. Each gets a copy of its own, which
+is deleted once sent: there is no cursor for a late commit to fall behind. Times here are seconds on the real clock.
+"""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+
+from doorstep.service.store.database import Store, upsert, write_rows
+from doorstep.service.store.tables import KINDS, destinations, outbox
+
+log = logging.getLogger("doorstep")
+KEEP_DAYS = 7
+_HEARTBEAT_S, _ROWS_A_STEP = 3600, 5000
+_ADD, _ADDED = insert(outbox).inline(), ("destination", "shipment_id", "content", "written_s", "due_s", "attempts")
+
+
+class Message(NamedTuple):
+    """`id` and `body` are the same at every attempt. `attempts` includes this one."""
+
+    id: str
+    kind: str
+    shipment_id: str
+    body: bytes
+    number: int
+    attempts: int
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    given_up: int
+    oldest_waiting_s: float
+    error: str | None
+
+
+def listeners(connection: Connection) -> dict[str, list[str]]:
+    """The destinations that want each kind of change."""
+    wanting: dict[str, list[str]] = {}
+    for name, kinds in connection.execute(select(destinations.c.name, destinations.c.kinds)):
+        for kind in kinds.split():
+            wanting.setdefault(kind, []).append(name)
+    return wanting
+
+
+def post(connection: Connection, wanting: Mapping[str, list[str]], news: Sequence[dict[str, Any]]) -> None:
+    """Each item has a `type`, a `timestamp`, and `data` with a `shipment_id`."""
+    batch, now_s, rows = secrets.token_hex(12), time.time(), []
+    for index, item in enumerate(news):
+        # The id stays in its column alone, which follows a shipment that is renamed.
+        shipment_id = item["data"].pop("shipment_id")
+        content = orjson.dumps({"id": f"msg_{batch}{index:x}", **item}, option=orjson.OPT_UTC_Z).decode()
+        rows += [(name, shipment_id, content, now_s, now_s, 0) for name in wanting[item["type"]]]
+    write_rows(connection, _ADD, _ADDED, rows)
+
+
+class Destination:
+    """From the moment that this is made, every process on the store keeps these kinds of change for `name`.
+
+    Any number of processes may drain one name. Each message is passed on at least once.
+    """
+
+    def __init__(
+        self, store: Store, name: str, kinds: Collection[str] = KINDS, *, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.store, self.name, self._kinds, self._clock = store, name, " ".join(kinds), clock
+        self._enrol()
+
+    def take(self, most: int, lease_s: float = 60) -> list[Message]:
+        """Those due longest. Nobody else gets them for `lease_s`, after which they are due again."""
+        now_s = self._clock()
+        if now_s - self._enrolled_s > _HEARTBEAT_S:
+            self._enrol()
+        is_due = (outbox.c.destination == self.name) & (outbox.c.due_s <= now_s)
+        # While there is nothing to send, no writer is kept waiting.
+        with self.store.reading() as connection:
+            if connection.scalar(select(outbox.c.number).where(is_due).limit(1)) is None:
+                return []
+        lease = update(outbox).where(_free(is_due, most)).values(due_s=now_s + lease_s, attempts=outbox.c.attempts + 1)
+        with _writing(self.store) as connection:
+            rows = connection.execute(lease.returning(*outbox.c["number", "shipment_id", "content", "attempts"])).all()
+        return [_message(*row) for row in sorted(map(tuple, rows))]
+
+    def done(self, messages: Sequence[Message]) -> None:
+        if messages:
+            with _writing(self.store) as connection:
+                connection.execute(delete(outbox).where(_free(outbox.c.number.in_([one.number for one in messages]))))
+
+    def retry(self, messages: Sequence[Message], after_s: float, error: str) -> None:
+        self._put_back(messages, self._clock() + after_s, error)
+
+    def give_up(self, messages: Sequence[Message], error: str) -> None:
+        """They stay, to be seen and revived, until they are pruned."""
+        self._put_back(messages, None, error)
+
+    def _put_back(self, messages: Sequence[Message], due_s: float | None, error: str) -> None:
+        # A message that has been taken again since is its new holder's.
+        for attempts in {one.attempts for one in messages}:
+            numbers = [one.number for one in messages if one.attempts == attempts]
+            own = _free(outbox.c.number.in_(numbers) & (outbox.c.attempts == attempts))
+            with _writing(self.store) as connection:
+                connection.execute(update(outbox).where(own).values(due_s=due_s, error=error))
+
+    def _enrol(self) -> None:
+        row: dict[str, Any] = {"name": self.name, "kinds": self._kinds, "seen_s": self._clock()}
+        with _writing(self.store) as connection:
+            connection.execute(upsert(connection, destinations), row)
+        self._enrolled_s: float = row["seen_s"]
+
+
+def backlogs(store: Store) -> dict[str, Backlog]:
+    """For each destination. `error` is that of its newest message to have failed."""
+    waits, now_s = outbox.c.due_s.is_not(None), time.time()
+    totals = select(
+        func.count().filter(waits),
+        func.count().filter(~waits),
+        func.min(outbox.c.written_s).filter(waits),
+        func.max(outbox.c.number).filter(outbox.c.error.is_not(None)),
+    )
+    found = {}
+    with store.reading() as connection:
+        for name in sorted(connection.scalars(select(destinations.c.name))):
+            waiting, given_up, oldest_s, failed = connection.execute(totals.where(outbox.c.destination == name)).one()
+            error = connection.scalar(select(outbox.c.error).filter_by(number=failed)) if failed else None
+            found[name] = Backlog(waiting, given_up, max(now_s - (oldest_s or now_s), 0), error)
+    return found
+
+
+def revive(store: Store, name: str) -> int:
+    """Make all of a destination's messages that were given up due again. Returns how many there were."""
+    given_up, now_s = (outbox.c.destination == name) & outbox.c.due_s.is_(None), time.time()
+    revived = update(outbox).where(_free(given_up)).values(due_s=now_s, written_s=now_s, attempts=0)
+    with _writing(store) as connection:
+        return connection.execute(revived).rowcount
+
+
+def forget(store: Store, name: str) -> int:
+    """Stop keeping changes for a destination, and drop its messages. Returns how many there were."""
+    with _writing(store) as connection:
+        connection.execute(delete(destinations).filter_by(name=name))
+    return _drop(store, outbox.c.destination == name)
+
+
+def prune(store: Store, now_s: float | None = None) -> int:
+    """Drop messages older than `KEEP_DAYS`, and any destination that nobody has drained in that time."""
+    limit_s = (now_s or time.time()) - KEEP_DAYS * 86400
+    is_old = outbox.c.written_s < limit_s
+    # After the whole service has stood still, an unseen destination has no messages, and may be about to return.
+    abandoned = select(destinations.c.name).where(
+        destinations.c.seen_s < limit_s,
+        select(outbox.c.number).where(outbox.c.destination == destinations.c.name, is_old).exists(),
+    )
+    with store.reading() as connection:
+        names = connection.scalars(abandoned).all()
+    dropped = sum(forget(store, name) for name in names) + _drop(store, is_old)
+    if dropped:
+        log.warning("Messages that were never sent are dropped", extra={"fields": {"count": dropped, "gone": names}})
+    return dropped
+
+
+def _drop(store: Store, condition: ColumnElement[bool]) -> int:
+    dropped = 0
+    while True:
+        with store.reading() as connection:
+            numbers = connection.scalars(select(outbox.c.number).where(condition).limit(_ROWS_A_STEP)).all()
+        if numbers:
+            with _writing(store) as connection:
+                dropped += connection.execute(delete(outbox).where(_free(outbox.c.number.in_(numbers)))).rowcount
+        if len(numbers) < _ROWS_A_STEP:
+            return dropped
+
+
+def _free(condition: ColumnElement[bool], most: int | None = None) -> ColumnElement[bool]:
+    """Such rows as no other transaction holds. Drainers never wait for a row, and so cannot be part of a deadlock."""
+    rows = select(outbox.c.number).where(condition).with_for_update(skip_locked=True)
+    if most is not None:
+        rows = rows.order_by(outbox.c.due_s, outbox.c.number).limit(most)
+    # PostgreSQL may run a plain subquery more than once, and lock more rows each time.
+    return outbox.c.number.in_(select(rows.cte("free", nesting=True)))
+
+
+def _writing(store: Store) -> AbstractContextManager[Connection]:
+    """Only on SQLite need a drainer take turns with those who store shipments."""
+    return store.writing() if store.engine.dialect.name == "sqlite" else store.engine.begin()
+
+
+def _message(number: int, shipment_id: str, content: str, attempts: int) -> Message:
+    body = orjson.loads(content)
+    body["data"] = {"shipment_id": shipment_id, "sequence": number, **body["data"]}
+    return Message(body["id"], body["type"], shipment_id, orjson.dumps(body), number, attempts)
