@@ -1,3 +1,4 @@
+import os
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import doorstep
 from doorstep import simulate
 from doorstep.cli import main
+from doorstep.testing.postgres import Postgres, programs
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +35,15 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real data sets are absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server, whose `new_database()` gives a URL. A test that kills it must start it again."""
+    if not programs() and not os.environ.get("DOORSTEP_REQUIRE_SERVERS"):
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres(fsync="off") as server:
+        yield server
 
 
 @pytest.fixture

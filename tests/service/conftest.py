@@ -5,6 +5,8 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
+from itertools import count
 
 import httpx
 import orjson
@@ -47,8 +49,26 @@ def clock(trained_until):
 
 
 @pytest.fixture
-def database(tmp_path):
-    return tmp_path / "doorstep.db"
+def backend():
+    """A module whose tests hold for both kinds of database overrides this."""
+    return "sqlite"
+
+
+@pytest.fixture
+def new_database(backend, tmp_path, request):
+    if backend == "sqlite":
+        names = (tmp_path / f"doorstep-{number}.db" for number in count())
+        return lambda: next(names)
+    # Many servers sort text as a dictionary does, not by its bytes.
+    return partial(
+        request.getfixturevalue("postgres").new_database,
+        "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-u-ka-shifted'",
+    )
+
+
+@pytest.fixture
+def database(new_database):
+    return new_database()
 
 
 @pytest.fixture

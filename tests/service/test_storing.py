@@ -16,6 +16,11 @@ from doorstep.service.store.histories import read_history
 from doorstep.service.tracker import Tracker
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def backend(request):
+    return request.param
+
+
 def exported(store):
     with store.reading() as connection:
         return read_history(connection)
@@ -107,7 +112,7 @@ def test_a_live_scan_is_known_from_its_arrival_and_a_backfilled_one_from_its_own
     assert standing(tracker, "A1", start + timedelta(hours=2)).answer["status"] == "confirmed"
 
 
-def test_a_number_used_again_months_later_is_a_new_shipment_in_any_order(model, parcel, clock, tmp_path):
+def test_a_number_used_again_months_later_is_a_new_shipment_in_any_order(model, parcel, clock, new_database):
     long_ago = clock.now - timedelta(days=150)
     steps = [
         {"shipments": [parcel | {"created_at": long_ago}]},
@@ -115,8 +120,8 @@ def test_a_number_used_again_months_later_is_a_new_shipment_in_any_order(model, 
         {"shipments": [parcel]},
         {"events": [scan("picked_up", clock.now)]},
     ]
-    for number, order in enumerate(([0, 1, 2, 3], [3, 1, 0, 2], [2, 3, 1, 0], [1, 2, 0, 3])):
-        tracker = Tracker(Store(tmp_path / f"{number}.db"), model, clock=clock)
+    for order in ([0, 1, 2, 3], [3, 1, 0, 2], [2, 3, 1, 0], [1, 2, 0, 3]):
+        tracker = Tracker(Store(new_database()), model, clock=clock)
         for step in order * 2:
             assert "rejected" not in kinds(tracker.ingest(**steps[step]))
         assert standing(tracker, "A1").answer["status"] == "picked_up"
@@ -125,15 +130,20 @@ def test_a_number_used_again_months_later_is_a_new_shipment_in_any_order(model, 
         tracker.store.close()
 
 
-def test_deleting_a_shipment_leaves_nothing_of_it(client, parcel, clock, database, store):
+def test_deleting_a_shipment_leaves_nothing_of_it(client, parcel, clock, database, store, backend):
     secret = parcel | {"shipment_id": "very/private 1", "courier_id": "van-7"}
     client.send_json("/v1/shipments", [parcel, secret])
     client.send_json("/v1/events", [scan("picked_up", clock.now, "very/private 1")])
     link = client.get("/v1/shipments/very%2Fprivate%201").json()["tracking_path"]
     assert [client.delete("/v1/shipments/very%2Fprivate%201").status_code for _ in range(2)] == [204, 404]
     assert [client.get(path).status_code for path in (link, "/v1/shipments/A1")] == [404, 200]
+    with store.reading() as connection:
+        assert "private" not in str(
+            [connection.execute(select(table)).all() for table in tables.metadata.sorted_tables]
+        )
     store.close()
-    assert not any(b"private" in file.read_bytes() for file in database.parent.glob(f"{database.name}*"))
+    if backend == "sqlite":
+        assert not any(b"private" in file.read_bytes() for file in database.parent.glob(f"{database.name}*"))
 
 
 def test_retention_removes_what_is_long_over_and_keeps_what_is_on_its_way(tracker, parcel, clock):

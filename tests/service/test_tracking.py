@@ -17,6 +17,11 @@ from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, chores_of
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def backend(request):
+    return request.param
+
+
 def assert_agrees(client, model, history, queries):
     expected = model.predict(history, queries=queries).to_frame([0.1, 0.5, 0.9])
     assert expected["p50"].count() > len(queries) / 2

@@ -6,24 +6,33 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.modelling import AlertBelow, ModelFolder
+from doorstep.cli.modelling import AlertBelow
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
     from doorstep.history import History
     from doorstep.models.model import Model
     from doorstep.service.clock import Clock
+    from doorstep.service.tracker import Tracker
+    from doorstep.service.upkeep import Chore
 
 DATABASE = "doorstep.db"
 Database = Annotated[
-    str, typer.Option(metavar="URL", envvar="DOORSTEP_DATABASE", help="A SQLAlchemy URL, or the name of a SQLite file.")
+    str, typer.Option(metavar="URL", envvar="DOORSTEP_DATABASE", help="A SQLite file, or a postgresql:// URL.")
 ]
 Port = Annotated[int, typer.Option(metavar="N", help="Where to serve; 0 takes any free port.")]
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Start the clock here, to replay the past.")]
+LiveModel = Annotated[
+    Path | None,
+    typer.Argument(metavar="[MODEL]", help="A folder that 'train' wrote. Default: the database's live model."),
+]
+RetentionDays = Annotated[
+    float | None, typer.Option(metavar="DAYS", help="Delete shipments so long after they end. Default: never.")
+]
 
 
 def serve(
-    model: ModelFolder,
+    model: LiveModel = None,
     database: Database = DATABASE,
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but loopback needs DOORSTEP_API_KEY.")
@@ -32,9 +41,7 @@ def serve(
     history: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Store this history first; 'import' writes one.")
     ] = None,
-    retention_days: Annotated[
-        float | None, typer.Option(metavar="DAYS", help="Delete shipments so long after they end. Default: never.")
-    ] = None,
+    retention_days: RetentionDays = None,
     alert_below: AlertBelow = 0.5,
     now: Now = None,
     max_requests: Annotated[int, typer.Option(metavar="N", min=1, help="Answer 503 beyond so many at once.")] = 512,
@@ -42,30 +49,48 @@ def serve(
     indoor: Annotated[Path | None, typer.Option(metavar="MODEL", help="Also locate couriers; see 'indoor'.")] = None,
 ) -> None:
     """Serve quotes, live tracking and the operations view."""
-    from doorstep.history import read
-    from doorstep.models.bundle import load
     from doorstep.service import app
     from doorstep.service.api.access import Keys
+
+    keys = Keys.from_environment()
+    with app.listen(host, port, keys) as listener:
+        tracker, chores = open_tracker(
+            model, database, retention_days=retention_days, alert_below=alert_below, now=now, history=history
+        )
+        service = app.create_app(
+            tracker, keys, chores=chores, most_requests=max_requests, access_log=access_log, indoor_model=indoor
+        )
+        print(f"Serving on {app.address_of(listener)}", flush=True)
+        app.run(service, listener)
+
+
+def open_tracker(
+    model: Path | None,
+    database: str,
+    *,
+    retention_days: float | None,
+    alert_below: float,
+    now: str | None,
+    history: Path | None = None,
+) -> "tuple[Tracker, list[Chore]]":
+    """How every process that writes to the store starts: warm, up to date, and with the chores that it should run."""
+    from doorstep.history import read
+    from doorstep.models.bundle import load
     from doorstep.service.store import Store
     from doorstep.service.tracker import Tracker
     from doorstep.service.upkeep import chores_of
 
     if retention_days is not None and not retention_days >= 1:
         raise InputError(f"--retention-days is 1 or more, not {retention_days}. Leave it out to keep everything.")
-    keys = Keys.from_environment()
-    with app.listen(host, port, keys) as listener:
-        loaded = load(model)
-        clock = clock_at(now, loaded.survey.timezone)
-        tracker = Tracker(Store(database), loaded, clock=clock, alert_below=alert_below)
-        if history and (rejected := tracker.preload(read(history, timezone=loaded.survey.timezone))):
-            print(f"{len(rejected):,} rows of {history} were not stored. {rejected[0].note}", file=sys.stderr)
-        tracker.catch_up()
-        chores = chores_of(tracker, retention_days)
-        service = app.create_app(
-            tracker, keys, chores=chores, most_requests=max_requests, access_log=access_log, indoor_model=indoor
-        )
-        print(f"Serving on {app.address_of(listener)}", flush=True)
-        app.run(service, listener)
+    if model is None:
+        raise InputError("The database has no model yet. Name a folder that 'doorstep train' wrote.")
+    loaded = load(model)
+    clock = clock_at(now, loaded.survey.timezone)
+    tracker = Tracker(Store(database), loaded, clock=clock, alert_below=alert_below)
+    if history and (rejected := tracker.preload(read(history, timezone=loaded.survey.timezone))):
+        print(f"{len(rejected):,} rows of {history} were not stored. {rejected[0].note}", file=sys.stderr)
+    tracker.catch_up()
+    return tracker, chores_of(tracker, retention_days)
 
 
 def export(

@@ -13,7 +13,6 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
 from threadpoolctl import threadpool_limits
 
 from doorstep.errors import InputError
@@ -23,6 +22,7 @@ from doorstep.service.api.bodies import overloaded, reply
 from doorstep.service.api.gate import Gate
 from doorstep.service.cleaning import without_flags
 from doorstep.service.pages import recipient, reference, rendering, staff
+from doorstep.service.store import Unavailable
 from doorstep.service.telemetry import Metrics, log_as_json
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, Upkeep
@@ -70,7 +70,7 @@ def create_app(
     app.add_middleware(Gate, metrics=metrics, most_requests=most_requests, access_log=access_log)
     app.add_exception_handler(InputError, _bad_input)
     app.add_exception_handler(RequestValidationError, _bad_parameter)
-    app.add_exception_handler(OperationalError, _database_away)
+    app.add_exception_handler(Unavailable, _database_away)
     return app
 
 
@@ -125,6 +125,6 @@ async def _bad_parameter(_: Request, error: Any) -> Response:
 
 
 async def _database_away(_: Request, error: Any) -> Response:
-    log.error("The database failed", extra={"fields": {"error": str(error.orig)}})
+    log.error("The database failed", extra={"fields": {"error": str(error)}})
     refusal = overloaded("The database cannot be used just now")
     return reply({"detail": refusal.detail}, refusal.status_code, refusal.headers)

@@ -37,6 +37,8 @@ class Standing:
 
 def shipment_of(tracker: Tracker, token: str) -> str | None:
     """The shipment that a tracking link belongs to."""
+    if "\0" in token:
+        return None
     with tracker.store.reading() as connection:
         return connection.scalar(select(tables.shipments.c.shipment_id).where(tables.shipments.c.token == token))
 

@@ -6,6 +6,7 @@ the day of its creation, and keeps its events, its ETAs and its tracking link.
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 
 import orjson
@@ -13,12 +14,19 @@ from sqlalchemy import Connection, delete, select, update
 
 from doorstep.calendars import to_datetime
 from doorstep.history.reuse import APART
-from doorstep.service.store import tables
-from doorstep.service.store.dossiers import Dossier, Row, hours, load
+from doorstep.service.store import locks, tables
+from doorstep.service.store.dossiers import Dossier, Row, hours, load, lock_couriers
 
 # In microseconds. A scan can come a little before its own shipment.
 _APART, _EARLY = APART // timedelta(microseconds=1), timedelta(days=1) // timedelta(microseconds=1)
 _UNCLAIMED = "earlier"
+_SUFFIX = re.compile(rf"#(\d{{4}}-\d\d-\d\d|{_UNCLAIMED})")
+
+
+def lock_numbers(connection: Connection, shipment_ids: Iterable[str]) -> None:
+    """All the uses of a number share one lock, since events move between them."""
+    if locks.are_needed(connection):
+        locks.lock_each(connection, locks.SHIPMENTS, [_SUFFIX.sub("", one) for one in shipment_ids])
 
 
 def separate(
@@ -26,6 +34,7 @@ def separate(
 ) -> list[Row]:
     """Give new rows the id of the use that they belong to, and bring `dossiers` into line.
 
+    Before it changes anything it locks the couriers of them all, the older uses included.
     Returns the stored events that were under a wrong id, taken out of the store, to be added again.
     """
     creations: dict[str, list[int]] = defaultdict(list)
@@ -42,6 +51,9 @@ def separate(
         if "occurred_at" in row and row["occurred_at"] < created_at - _EARLY:
             suspects.add(number)
 
+    older = (one for number in suspects for one in _older_ids(connection, number))
+    everyone = load(connection, older) | dossiers
+    lock_couriers(connection, everyone, (*shipments, *events))
     new_rows = defaultdict(list)
     for row in (*shipments, *events) if suspects else ():
         new_rows[row["shipment_id"]].append(row)
@@ -92,6 +104,6 @@ def _older_ids(connection: Connection, number: str) -> list[str]:
     near = {
         one
         for ids in columns
-        for one in connection.scalars(select(ids).where(ids.between(f"{number}#1", f"{number}#f")))
+        for one in connection.scalars(select(ids).where(ids >= f"{number}#1", ids <= f"{number}#f"))
     }
-    return [one for one in near if re.fullmatch(rf"#(\d{{4}}-\d\d-\d\d|{_UNCLAIMED})", one.removeprefix(number))]
+    return [one for one in near if _SUFFIX.fullmatch(one.removeprefix(number))]

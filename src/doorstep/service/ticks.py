@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import xxhash
-from sqlalchemy import Connection, delete, func, select, union, update
+from sqlalchemy import Connection, Select, delete, func, select, tuple_, union, update
 
 from doorstep.features.encoding import encode
 from doorstep.models.bundle import pack_conditions, unpack_conditions
 from doorstep.models.conditions import TICK_HOURS, Conditions, Replay, tick_before
 from doorstep.models.model import Model
-from doorstep.service.store import Store
-from doorstep.service.store.database import upsert
+from doorstep.service.store import Store, locks
+from doorstep.service.store.database import insert_into
 from doorstep.service.store.histories import read_history
 from doorstep.service.store.tables import etas, shipments, ticks
 
@@ -25,7 +25,11 @@ _REMEMBERED = 2
 
 def forget_from(connection: Connection, moment: float) -> None:
     """Something that was known at this moment has only now been stored."""
-    connection.execute(delete(ticks).where(ticks.c.tick >= moment))
+    # A claim then comes either before this, and is removed, or after the commit, and its work sees the news.
+    locks.lock(connection, "ticks", shared=True)
+    key = ticks.c["model", "tick"]
+    outdated = select(*key).where(ticks.c.tick >= moment).order_by(*key).with_for_update()
+    connection.execute(delete(ticks).where(tuple_(*key).in_(outdated)))
 
 
 class Ticks:
@@ -50,23 +54,23 @@ class Ticks:
         # Before the model's own tick conditions are built from nothing, and after it they go on from that tick.
         same_run = (ticks.c.tick > own.tick) if tick > own.tick else (ticks.c.tick < own.tick)
         usable = (ticks.c.model == self.version) & ticks.c.arrays.is_not(None) & same_run & (ticks.c.tick <= tick)
-        nearest = select(ticks.c.tick, ticks.c.claim).where(usable).order_by(ticks.c.tick.desc()).limit(1)
+        nearest = select(ticks.c.claim).where(usable).order_by(ticks.c.tick.desc()).limit(1)
+        exact = nearest.where(ticks.c.tick == tick)
         with self._working:
-            with self.store.reading() as connection:
-                found = connection.execute(nearest).first()
-                if found and found.tick == tick:
-                    return self._stored(connection, found.claim)
-            claim = self._claim(tick)
-            with self.store.reading() as connection:
-                found = connection.execute(nearest).first()
-                start = self._stored(connection, found.claim) if found else own if tick > own.tick else None
-                conditions = self._replayed(connection, start, tick)
-            if conditions.tick <= tick:
-                self._keep(claim, conditions)
+            if conditions := self._stored(exact):
+                return conditions
+            with self.store.taking_turns(f"tick {self.version} {tick}"):
+                if conditions := self._stored(exact):
+                    return conditions
+                claim = self._claim(tick)
+                conditions = self._replayed(self._stored(nearest) or (own if tick > own.tick else None), tick)
+                if conditions.tick <= tick:
+                    self._keep(claim, conditions)
             return conditions
 
-    def _replayed(self, connection: Connection, start: Conditions | None, tick: float) -> Conditions:
-        history = read_history(connection, only=_bearing_on(start, tick), timezone=self.model.survey.timezone)
+    def _replayed(self, start: Conditions | None, tick: float) -> Conditions:
+        with self.store.reading() as connection:
+            history = read_history(connection, only=_bearing_on(start, tick), timezone=self.model.survey.timezone)
         if history.shipments.is_empty():
             return start or self.model.conditions
         timeline = encode(history, self.model.survey)
@@ -77,18 +81,24 @@ class Ticks:
         replay.advance(tick)
         return replay.conditions
 
-    def _stored(self, connection: Connection, claim: int) -> Conditions:
-        if claim not in self._remembered:
-            content = connection.execute(select(ticks.c.arrays).where(ticks.c.claim == claim)).scalar_one()
-            self._remember(claim, unpack_conditions(safetensors.numpy.load(content)))
-        return self._remembered[claim]
+    def _stored(self, which: Select[int]) -> Conditions | None:
+        with self.store.reading() as connection:
+            claim = connection.scalar(which)
+            if claim is not None and claim not in self._remembered:
+                content = connection.execute(select(ticks.c.arrays).where(ticks.c.claim == claim)).scalar_one()
+                self._remember(claim, unpack_conditions(safetensors.numpy.load(content)))
+        return None if claim is None else self._remembered[claim]
 
     def _claim(self, tick: float) -> int:
-        """Made before reading, so that news which comes during the work removes it, and the result is not kept."""
-        row = {"model": self.version, "tick": tick, "claim": time.time_ns(), "arrays": None}
+        """Made before reading, so that news which comes during the work removes it, and the result is not kept.
+
+        One that is there already, perhaps of a process that has died, is as good as a new one.
+        """
         with self.store.writing() as connection:
-            connection.execute(upsert(connection, ticks), row)
-        return row["claim"]  # type: ignore[return-value]
+            locks.lock(connection, "ticks")
+            new = insert_into(connection, ticks).values(model=self.version, tick=tick, claim=time.time_ns())
+            connection.execute(new.on_conflict_do_nothing())
+            return connection.execute(select(ticks.c.claim).filter_by(model=self.version, tick=tick)).scalar_one()
 
     def _keep(self, claim: int, conditions: Conditions) -> None:
         arrays = {name: np.ascontiguousarray(array) for name, array in pack_conditions(conditions).items()}
@@ -96,10 +106,14 @@ class Ticks:
         newer_bytes = func.sum(func.length(ticks.c.arrays)).over(order_by=ticks.c.claim.desc())
         sizes = select(ticks.c.claim, newer_bytes.label("total")).subquery()
         with self.store.writing() as connection:
+            locks.lock(connection, "ticks")
             surplus = select(sizes.c.claim).where(sizes.c.total > max(MOST_STORED_BYTES, 3 * len(content)))
             connection.execute(delete(ticks).where(ticks.c.claim.in_(surplus)))
-            connection.execute(update(ticks).where(ticks.c.claim == claim).values(arrays=content))
-        self._remember(claim, conditions)
+            is_first = connection.execute(
+                update(ticks).filter_by(claim=claim, arrays=None).values(arrays=content)
+            ).rowcount
+        if is_first:
+            self._remember(claim, conditions)
 
     def _remember(self, claim: int, conditions: Conditions) -> None:
         self._remembered = dict([*self._remembered.items(), (claim, conditions)][-_REMEMBERED:])

@@ -1,12 +1,12 @@
 """Taking in shipments and events, and keeping every ETA current. It knows nothing of HTTP or of any other feed."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, exists, func, select
 
 from doorstep.calendars import MICROSECONDS_AN_HOUR, to_hours
 from doorstep.features.rows import Rows
@@ -24,12 +24,14 @@ from doorstep.service.intake import REJECTED, Intake, Outcome
 from doorstep.service.packing import Packer
 from doorstep.service.store import Store, dossiers, tables
 from doorstep.service.store.database import insert_into
-from doorstep.service.store.dossiers import Dossier, Shelf
+from doorstep.service.store.dossiers import Dossier, Shelf, among_ids
 from doorstep.service.ticks import Ticks
 
 _ROWS_A_STEP = 5000
 # How far a scanner's clock may run ahead, for its scan still to count as made just now.
 _CLOCK_SKEW_HOURS = 1.0
+# How long a shipment that is due stays with the process that took it, should that one die.
+_LEASE_HOURS = 1 / 60
 
 
 class _Update(NamedTuple):
@@ -63,18 +65,20 @@ class Tracker:
     def ingest(self, *, shipments: Sequence[Any] = (), events: Sequence[Any] = ()) -> list[Outcome]:
         """Clean and store rows as a feed sends them, and forecast all that they bear on, in one durable transaction.
 
-        Returns what became of each shipment, and then of each event.
+        Returns what became of each shipment, and then of each event. After `store.Unavailable`, send them again.
         """
         survey = self.checkout.model.survey
         # Threads that compute side by side only hold each other up. So they take turns. The turn ends before the
         # transaction does, and the next batch is cleaned while the database commits this one.
         with ExitStack() as transaction, self._turn:
             cleaned = clean_feed("shipments", shipments, survey), clean_feed("events", events, survey)
-            connection, now = transaction.enter_context(self.store.writing()), self.now
+            connection, ids = transaction.enter_context(self.store.writing()), _ids(*cleaned)
+            reuse.lock_numbers(connection, ids)
+            known = self._shelf.take(connection, ids)
+            moved = reuse.separate(connection, known, *(list(batch.rows.values()) for batch in cleaned))
+            now = self.now
             times = self._first_opened, now, now + _CLOCK_SKEW_HOURS
             opened, stamp, ahead = (round(hours * MICROSECONDS_AN_HOUR) for hours in times)
-            known = self._shelf.take(connection, _ids(*cleaned))
-            moved = reuse.separate(connection, known, *(list(batch.rows.values()) for batch in cleaned))
             intake = Intake(known, stamp, range(opened, ahead))
             intake.restore(moved)
             outcomes = intake.add("shipments", cleaned[0]) + intake.add("events", cleaned[1])
@@ -100,7 +104,9 @@ class Tracker:
         for name, part in track(steps, "Storing"):
             cleaned = clean_table(part, survey)
             with self.store.writing() as connection:
+                reuse.lock_numbers(connection, _ids(cleaned))
                 intake = Intake(dossiers.load(connection, _ids(cleaned)))
+                dossiers.lock_couriers(connection, intake.dossiers, cleaned.rows.values())
                 rejected += [outcome for outcome in intake.add(name, cleaned) if outcome.kind == REJECTED]
                 intake.write(connection)
                 connection.execute(unseen.where(tables.etas.c.shipment_id.in_(intake.touched)))
@@ -116,8 +122,7 @@ class Tracker:
         with self.store.reading() as connection:
             steps = list(dossiers.chunks(connection.execute(unseen).scalars(), _ROWS_A_STEP))
         for ids in track(steps, "Forecasting") if steps else ():
-            with self.store.writing() as connection:
-                self._forecast_again(connection, ids, preloaded=True)
+            self.forecast_again(ids, preloaded=True)
 
     def move_conditions(self) -> None:
         ticks = self.ticks
@@ -127,33 +132,55 @@ class Tracker:
 
     def refresh(self, most: int = 1000) -> int:
         """Forecast again the shipments that have been silent for a while. Returns how many there were."""
-        due = select(tables.etas.c.shipment_id).where(tables.etas.c.due_at <= self.now)
+        etas, now = tables.etas, self.now
+        due = select(etas.c.shipment_id).where(etas.c.due_at <= now).order_by(etas.c.due_at).limit(most)
+        # They are put off first, in a step that waits for nobody, so that each process takes different ones.
         with self.store.writing() as connection:
-            ids = connection.execute(due.order_by(tables.etas.c.due_at).limit(most)).scalars().all()
-            self._forecast_again(connection, ids)
+            ids = connection.scalars(due.with_for_update(skip_locked=True)).all()
+            connection.execute(etas.update().where(etas.c.shipment_id.in_(ids)).values(due_at=now + _LEASE_HOURS))
+        if ids:
+            self.forecast_again(ids)
         return len(ids)
 
+    def forecast_again(self, shipment_ids: Sequence[str], *, preloaded: bool = False) -> None:
+        with self._holding(shipment_ids) as (connection, held):
+            self._record(connection, self._forecast(connection, held, self.now), preloaded=preloaded)
+
     def delete(self, shipment_id: str) -> bool:
-        with self.store.writing() as connection:
+        with self._holding([shipment_id]) as (connection, _):
             return dossiers.erase(connection, [shipment_id])
 
     def expire(self, retention_days: float) -> int:
         """Delete the shipments that ended or went stale so long ago, and all else that is as old."""
         limit, events = self.now - 24 * retention_days, tables.events.c
         over = select(tables.etas.c.shipment_id).where(tables.etas.c.active_until < limit)
-        unclaimed = select(events.shipment_id).where(events.shipment_id.not_in(select(tables.shipments.c.shipment_id)))
+        unclaimed = select(events.shipment_id).where(
+            ~exists().where(tables.shipments.c.shipment_id == events.shipment_id)
+        )
         unclaimed = unclaimed.group_by(events.shipment_id).having(func.max(events.known_at) < limit)
         with self.store.reading() as connection:
             ids = connection.execute(over.union_all(unclaimed)).scalars().all()
         for chunk in dossiers.chunks(ids):
-            with self.store.writing() as connection:
+            with self._holding(chunk) as (connection, _):
                 # Asked again, because a shipment may have come back to life meanwhile.
-                queries = (query.where(query.selected_columns[0].in_(chunk)) for query in (over, unclaimed))
-                dossiers.erase(connection, [one for query in queries for one in connection.execute(query).scalars()])
+                queries = (query.where(among_ids(query.selected_columns[0])) for query in (over, unclaimed))
+                dossiers.erase(
+                    connection, [one for query in queries for (one,) in dossiers.fetch(connection, query, chunk)]
+                )
         with self.store.writing() as connection:
             connection.execute(delete(tables.positions).where(tables.positions.c.at < limit))
             connection.execute(delete(tables.emergencies).where(tables.emergencies.c.resolved_at < limit))
         return len(ids)
+
+    @contextmanager
+    def _holding(self, shipment_ids: Sequence[str]) -> Iterator[tuple[Connection, dict[str, Dossier]]]:
+        """A transaction in which nobody else changes these shipments, or their couriers' loads."""
+        with ExitStack() as transaction, self._turn:
+            connection = transaction.enter_context(self.store.writing())
+            reuse.lock_numbers(connection, shipment_ids)
+            held = self._shelf.take(connection, shipment_ids)
+            dossiers.lock_couriers(connection, held)
+            yield connection, held
 
     def _forecast(self, connection: Connection, touched: dict[str, Dossier], now: float) -> _Update | None:
         """One parcel's news moves the rest of its courier's load, so those are forecast too."""
@@ -179,10 +206,6 @@ class Tracker:
             record(connection, asked, forecast, rows, update.now, self.alert_below, preloaded=preloaded)
             # Should the commit fail, the store never gets their new revision, and they are not used again.
             self._shelf.put(update.dossiers)
-
-    def _forecast_again(self, connection: Connection, shipment_ids: Sequence[str], *, preloaded: bool = False) -> None:
-        update = self._forecast(connection, self._shelf.take(connection, shipment_ids), self.now)
-        self._record(connection, update, preloaded=preloaded)
 
 
 def _ids(*batches: Cleaned) -> list[str]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from doorstep.service.store import outbox
+from doorstep.service.store import Unavailable, outbox
 from doorstep.service.tracker import Tracker
 
 log = logging.getLogger("doorstep")
@@ -56,12 +56,16 @@ class Upkeep:
     def _repeat(self, chore: Chore) -> None:
         rest_s = 0.0
         while not self._stopping.wait(rest_s):
-            began, more = time.monotonic(), False
+            began, more, is_outage = time.monotonic(), False, False
             try:
                 more = chore.work() is True
                 self.failing.discard(chore.name)
-            except Exception:
+            except Exception as error:
+                is_outage = isinstance(error, Unavailable)
                 if chore.name not in self.failing:
-                    log.exception("A chore failed, and will be tried again", extra={"fields": {"chore": chore.name}})
+                    fields = {"fields": {"chore": chore.name, "error": str(error)}}
+                    log.error("A chore failed, and will be tried again", exc_info=not is_outage, extra=fields)
                 self.failing.add(chore.name)
             rest_s = chore.rest_ratio * (time.monotonic() - began) + (0 if more else chore.pause_s)
+            # The process counts as unhealthy until the chore has succeeded again.
+            rest_s = min(rest_s, _PAUSE_S) if is_outage else rest_s

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Generic, TypeVar
 
-from sqlalchemy.exc import OperationalError
-
 from doorstep.service.api.bodies import overloaded
+from doorstep.service.store import Unavailable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,7 +70,7 @@ class Gatherer(Generic[Item, Result]):
             results = iter(self._work(items) if inline else await asyncio.to_thread(self._work, items))
         except Exception as error:
             # One request's fault must not fail its neighbours. A database that is down fails them all alike.
-            alone = len(batch) == 1 or isinstance(error, OperationalError)
+            alone = len(batch) == 1 or isinstance(error, Unavailable)
             for request in batch:
                 if not alone:
                     await self._settle([request], inline)

@@ -1,5 +1,5 @@
-"""Shipments, events and shown ETAs in a database. The SQL is what SQLite and PostgreSQL have in common."""
+"""Shipments, events and shown ETAs in SQLite or PostgreSQL."""
 
-from doorstep.service.store.database import Store
+from doorstep.service.store.database import Store, Unavailable
 
-__all__ = ["Store"]
+__all__ = ["Store", "Unavailable"]

@@ -11,53 +11,40 @@ from typing import Any
 
 import alembic.command
 import alembic.config
+import orjson
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Dialect, Executable, Table, create_engine, event, inspect, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import Connection, Dialect, Executable, Table, column, exc, inspect, text
 
 from doorstep.errors import InputError
+from doorstep.service.store import locks
+from doorstep.service.store.engines import LONGEST_WAIT_S, engine_for, name_of
 
-_SQLITE_SETTINGS = (
-    "journal_mode = WAL",
-    # A commit is on the disk before it returns.
-    "synchronous = FULL",
-    "secure_delete = ON",
-    "cache_size = -65536",
-    # Or else a statement of many rows copies each page that it changes to a temporary file.
-    "temp_store = MEMORY",
-    # Batches change the same pages again and again, and a checkpoint copies each only once.
-    "wal_autocheckpoint = 25000",
-    "journal_size_limit = 134217728",
-)
+# A writer that hangs, or whose machine has vanished, loses its locks in the end.
+_PATIENCE = f"SET LOCAL lock_timeout = '{LONGEST_WAIT_S}s'; SET LOCAL idle_in_transaction_session_timeout = '2min'"
+# Alembic keeps the migration under way in a global.
+_migrating = threading.Lock()
+
+
+class Unavailable(ConnectionError):
+    """The database is down, full or too busy. The write may or may not have been made: try it again."""
 
 
 class Store:
-    """`address` is a SQLAlchemy URL, or the path of a SQLite file. The tables are made, or brought up to date."""
+    """`address` is a PostgreSQL URL, or the path of a SQLite file. The tables are made, or brought up to date."""
 
     def __init__(self, address: str | Path, *, create: bool = True) -> None:
         self._writer = threading.Lock()
+        self.engine = engine_for(address, create=create)
         try:
-            url = make_url(str(address)) if "://" in str(address) else URL.create("sqlite", database=str(address))
-            if url.get_backend_name() == "sqlite":
-                # A connection loses its cached pages when another one writes, so the one used last is used next.
-                self.engine = create_engine(
-                    _with_file(url, create), connect_args={"timeout": 30}, max_overflow=-1, pool_use_lifo=True
-                )
-                event.listen(self.engine, "connect", _set_up_sqlite)
-            else:
-                self.engine = create_engine(url, pool_pre_ping=True)
-        except (ArgumentError, ImportError, ValueError) as error:
-            raise InputError(f"--database takes a file name or a URL such as sqlite:///doorstep.db: {error}") from None
-        try:
-            self._migrate()
-        except (DBAPIError, CommandError, InputError) as error:
+            self._migrate(create)
+        except (Unavailable, exc.DBAPIError, CommandError, InputError) as error:
             self.close()
-            raise InputError(f"The database {url} cannot be used: {getattr(error, 'orig', error)}") from None
+            raise InputError(f"The database {name_of(self.engine)} cannot be used: {_reason(error)}") from None
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Every query in it sees the same moment."""
-        with self.engine.connect() as connection:
+        with _outages(), self.engine.connect() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN")
             else:
@@ -66,11 +53,22 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One writer at a time, whose work is durable when the block ends."""
-        with self._writer, self.engine.begin() as connection:
-            if self._is_sqlite:
+        """The work is durable when the block ends. On PostgreSQL others write meanwhile: see `locks`."""
+        if self._is_sqlite:
+            with _outages(), self._writer, self.engine.begin() as connection:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+                yield connection
+        else:
+            with _outages(), self.engine.begin() as connection:
+                connection.exec_driver_sql(_PATIENCE)
+                yield connection
+
+    @contextmanager
+    def taking_turns(self, subject: str) -> Iterator[None]:
+        """For long work that one process on a PostgreSQL server can do for all. It holds up no writer."""
+        with _outages(), self.engine.connect() as connection:
+            locks.lock(connection, subject)
+            yield
 
     def close(self) -> None:
         self.engine.dispose()
@@ -79,15 +77,38 @@ class Store:
     def _is_sqlite(self) -> bool:
         return self.engine.dialect.name == "sqlite"
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         config = alembic.config.Config()
         config.set_main_option("script_location", "doorstep.service.store:migrations")
-        with self.writing() as connection:
+        with _migrating, self.writing() as connection:
+            locks.lock(connection, "migration")
             tables = inspect(connection).get_table_names()
-            if "doorstep_version" not in tables and {"shipments", "events"} & set(tables):
-                raise InputError("it holds tables of another program's. Give Doorstep a database of its own.")
+            if "doorstep_version" not in tables:
+                if {"shipments", "events"} & set(tables):
+                    raise InputError("it holds tables of another program's. Give Doorstep a database of its own.")
+                if not create:
+                    raise InputError("no service has run on it. Give --database the one that the service uses.")
+                if not self._is_sqlite and connection.scalar(text("SHOW server_encoding")) != "UTF8":
+                    raise InputError("it cannot hold every language's text. Create it with ENCODING 'UTF8'.")
             config.attributes["connection"] = connection
             alembic.command.upgrade(config, "head")
+
+
+@contextmanager
+def _outages() -> Iterator[None]:
+    try:
+        yield
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        # A standby that has not yet taken over refuses writes with this code.
+        is_standby = getattr(getattr(error, "orig", None), "sqlstate", None) == "25006"
+        is_cut_off = getattr(error, "connection_invalidated", False)
+        if is_standby or is_cut_off or isinstance(error, exc.OperationalError | exc.TimeoutError):
+            raise Unavailable(_reason(error)) from error
+        raise
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(getattr(error, "orig", error)).split())
 
 
 def insert_into(connection: Connection, table: Table) -> Any:
@@ -110,7 +131,7 @@ def _insert(dialect: str, table: Table) -> Any:
 def _upsert(dialect: str, table: Table, keeping: tuple[str, ...], earlier: str, later: str) -> Any:
     statement = _insert(dialect, table)
     new = statement.excluded
-    changed = {name: new[name] for name, column in table.c.items() if not column.primary_key and name not in keeping}
+    changed = {name: new[name] for name, own in table.c.items() if not own.primary_key and name not in keeping}
     condition = new[earlier] < table.c[earlier] if earlier else new[later] > table.c[later] if later else None
     return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changed, where=condition)
 
@@ -123,10 +144,12 @@ def write_rows(connection: Connection, statement: Executable, names: Sequence[st
     """
     if not rows:
         return
-    compiled = _compiled(statement, connection.dialect, tuple(names))
-    if not compiled.positional:
-        connection.exec_driver_sql(str(compiled), [dict(zip(names, row, strict=True)) for row in rows])
+    if connection.dialect.name == "postgresql":
+        columns = (orjson.dumps(one, option=orjson.OPT_SERIALIZE_NUMPY).decode() for one in zip(*rows, strict=True))
+        query = _from_columns(statement, connection.dialect, tuple(names))
+        connection.exec_driver_sql(query, dict(zip(names, columns, strict=True)))
         return
+    compiled = _compiled(statement, connection.dialect, tuple(names))
     one = f"({', '.join('?' * len(names))})"
     # A few fixed sizes, so that the driver prepares each statement once.
     start = 0
@@ -142,20 +165,12 @@ def _compiled(statement: Any, dialect: Dialect, names: tuple[str, ...]) -> Any:
     return statement.compile(dialect=dialect, column_keys=names, for_executemany=True)
 
 
-def _with_file(url: URL, create: bool) -> URL:
-    if url.database in (None, "", ":memory:"):
-        raise InputError("a database in memory would lose what it has acknowledged.")
-    path = Path(url.database or "")
-    if not path.exists():
-        if not create:
-            raise InputError(f"there is no file {path}.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-    return url
-
-
-def _set_up_sqlite(connection: Any, _: Any) -> None:
-    # The driver would otherwise begin transactions late, and not at all for reads.
-    connection.isolation_level = None
-    for setting in _SQLITE_SETTINGS:
-        connection.execute(f"PRAGMA {setting}")
+@lru_cache
+def _from_columns(statement: Any, dialect: Dialect, names: tuple[str, ...]) -> str:
+    """Each column comes as one JSON list, because the driver would turn an array into text value by value."""
+    kinds = (statement.table.c[name].type.compile(dialect).partition(" COLLATE")[0] for name in names)
+    values = ", ".join(
+        f"CAST(json_array_elements_text(:{name}) AS {kind})" for name, kind in zip(names, kinds, strict=True)
+    )
+    source = text(f"SELECT {values}").columns(*map(column, names))
+    return str(statement.from_select(names, source).compile(dialect=dialect))

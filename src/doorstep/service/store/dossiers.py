@@ -7,24 +7,43 @@ from itertools import islice
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Select, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Text, bindparam, delete, func, select
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
 
 from doorstep.calendars import MICROSECONDS_AN_HOUR
 from doorstep.features.load import MOST_SPELLS, ROUND_HOURS
+from doorstep.service.store import locks
 from doorstep.service.store.tables import BY_SHIPMENT, etas, events, holdings, shipments
 
 Row = dict[str, Any]
-# Far below the number of values that a database takes in one statement.
 _IDS_A_QUERY = 5000
-_IDS: Any = bindparam("ids", expanding=True)
+
+
+class _Listed(FunctionElement[Any]):
+    """Whether a column is in a JSON list. The statement is then the same for any number of ids."""
+
+    inherit_cache = True
+
+
+@compiles(_Listed)
+def _listed(element: _Listed, compiler: Any, **options: Any) -> str:
+    name, ids = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{name} IN (SELECT value FROM json_each({ids}))"
+    return f"{name} = ANY(ARRAY(SELECT json_array_elements_text(CAST({ids} AS json))))"
+
+
+def among_ids(ids: ColumnElement[Any]) -> Any:
+    """A condition, for a statement that `fetch` runs."""
+    return _Listed(ids, bindparam("ids", type_=Text))
+
+
 _STANDING = etas.c["revision", "state", "at_risk", "earliest", "expected", "latest"]
-_SHIPMENTS = (
-    select(shipments.c.shipment_id, shipments.c.fields, *_STANDING)
-    .outerjoin(etas, etas.c.shipment_id == shipments.c.shipment_id)
-    .where(shipments.c.shipment_id.in_(_IDS))
-)
-_EVENTS = select(*events.c["shipment_id", "digest", "fields"]).where(events.c.shipment_id.in_(_IDS))
-_REVISIONS = select(*etas.c["shipment_id", "revision"]).where(etas.c.shipment_id.in_(_IDS))
+_SHIPMENTS = select(*shipments.c["shipment_id", "fields"]).where(among_ids(shipments.c.shipment_id))
+_STANDINGS = select(etas.c.shipment_id, *_STANDING).where(among_ids(etas.c.shipment_id))
+_EVENTS = select(*events.c["shipment_id", "digest", "fields"]).where(among_ids(events.c.shipment_id))
+_REVISIONS = select(*etas.c["shipment_id", "revision"]).where(among_ids(etas.c.shipment_id))
 MOST_SHELVED, _MOST_SHELVED_EVENTS = 100_000, 50
 
 
@@ -91,7 +110,7 @@ class Shelf:
         """As `load`. They leave the shelf, so a transaction that fails takes its changes with it."""
         wanted, dossiers = sorted(set(shipment_ids)), {}
         shelved = [one for one in wanted if one in self._dossiers]
-        for shipment_id, revision in _fetch(connection, _REVISIONS, shelved):
+        for shipment_id, revision in fetch(connection, _REVISIONS, shelved):
             dossier = self._dossiers.pop(shipment_id)
             if dossier.revision == revision:
                 dossiers[shipment_id] = dossier
@@ -133,13 +152,25 @@ def hours(microseconds: int) -> float:
 def load(connection: Connection, shipment_ids: Iterable[str]) -> dict[str, Dossier]:
     """A dossier for each id, empty where nothing is stored."""
     dossiers, parse = {shipment_id: Dossier() for shipment_id in shipment_ids}, orjson.loads
-    for shipment_id, fields, revision, state, at_risk, *shown in _fetch(connection, _SHIPMENTS, dossiers):
-        dossier = dossiers[shipment_id]
-        dossier.set_shipment(parse(fields))
-        dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, state, at_risk, shown
-    for shipment_id, digest, fields in _fetch(connection, _EVENTS, dossiers):
+    for shipment_id, fields in fetch(connection, _SHIPMENTS, dossiers):
+        dossiers[shipment_id].set_shipment(parse(fields))
+    _read_standings(connection, {name: dossier for name, dossier in dossiers.items() if dossier.shipment})
+    for shipment_id, digest, fields in fetch(connection, _EVENTS, dossiers):
         dossiers[shipment_id].set_event(digest, parse(fields))
     return dossiers
+
+
+def lock_couriers(connection: Connection, dossiers: dict[str, Dossier], new_rows: Iterable[Row] = ()) -> None:
+    """Needed to change these shipments, whose own locks are held, because that changes their couriers' loads.
+
+    Whoever holds all of a shipment's couriers may forecast it again without its own lock. So that may have happened
+    since it was loaded.
+    """
+    if locks.are_needed(connection):
+        carried = {shipment_id: dossier for shipment_id, dossier in dossiers.items() if dossier.couriers}
+        named = {row["courier_id"] for row in new_rows if "courier_id" in row}
+        locks.lock_each(connection, locks.COURIERS, named.union(*(dossier.couriers for dossier in carried.values())))
+        _read_standings(connection, carried)
 
 
 def peers_of(connection: Connection, dossiers: dict[str, Dossier], moment: float) -> list[str]:
@@ -149,17 +180,17 @@ def peers_of(connection: Connection, dossiers: dict[str, Dossier], moment: float
         return []
     newest = func.row_number().over(partition_by=holdings.c.courier_id, order_by=holdings.c.created_at.desc())
     held = select(holdings.c.shipment_id, newest.label("place")).where(
-        holdings.c.courier_id.in_(_IDS), holdings.c.until >= moment - ROUND_HOURS, holdings.c.created_at <= moment
+        among_ids(holdings.c.courier_id), holdings.c.until >= moment - ROUND_HOURS, holdings.c.created_at <= moment
     )
     ranked = held.subquery()
-    rows = _fetch(connection, select(ranked.c.shipment_id).where(ranked.c.place <= MOST_SPELLS), couriers)
+    rows = fetch(connection, select(ranked.c.shipment_id).where(ranked.c.place <= MOST_SPELLS), couriers)
     return [shipment_id for (shipment_id,) in rows if shipment_id not in dossiers]
 
 
 def erase(connection: Connection, shipment_ids: Collection[str]) -> bool:
     """Remove every trace of some shipments. Returns whether there was any."""
-    statements = [delete(table).where(table.c.shipment_id.in_(_IDS)) for table in BY_SHIPMENT]
-    return sum(connection.execute(one, {"ids": ids}).rowcount for ids in chunks(shipment_ids) for one in statements) > 0
+    statements = [delete(table).where(among_ids(table.c.shipment_id)) for table in BY_SHIPMENT]
+    return sum(connection.execute(one, ids).rowcount for ids in _lists(shipment_ids) for one in statements) > 0
 
 
 def chunks(values: Iterable[Any], size: int = _IDS_A_QUERY) -> Iterator[list[Any]]:
@@ -168,6 +199,16 @@ def chunks(values: Iterable[Any], size: int = _IDS_A_QUERY) -> Iterator[list[Any
         yield chunk
 
 
-def _fetch(connection: Connection, query: Select[Any], ids: Iterable[str]) -> Iterator[Any]:
-    for chunk in chunks(ids):
-        yield from connection.execute(query, {"ids": chunk}).all()
+def fetch(connection: Connection, query: Select[Any], ids: Iterable[str]) -> Iterator[Any]:
+    for listed in _lists(ids):
+        yield from connection.execute(query, listed).all()
+
+
+def _lists(ids: Iterable[str]) -> Iterator[dict[str, str]]:
+    return ({"ids": orjson.dumps(chunk).decode()} for chunk in chunks(ids))
+
+
+def _read_standings(connection: Connection, dossiers: dict[str, Dossier]) -> None:
+    for shipment_id, revision, state, at_risk, *shown in fetch(connection, _STANDINGS, dossiers):
+        dossier = dossiers[shipment_id]
+        dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, state, at_risk, shown

@@ -24,6 +24,8 @@ PROMISED, CHANGED, AT_RISK, CLEARED = "eta.promised", "eta.changed", "shipment.a
 DELIVERED, FAILED = "shipment.delivered", "shipment.failed"
 KINDS = (PROMISED, CHANGED, AT_RISK, CLEARED, DELIVERED, FAILED)
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
+# Ids sort by their bytes, whatever the language of the server.
+_ID = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _moments(*names: str) -> list[Column[Any]]:
@@ -37,7 +39,7 @@ def _partial(name: str, column: str, condition: str) -> Index:
 shipments = Table(
     "shipments",
     metadata,
-    Column("shipment_id", Text, primary_key=True),
+    Column("shipment_id", _ID, primary_key=True),
     Column("created_at", Double, nullable=False),
     Column("token", Text, nullable=False),
     Column("fields", Text, nullable=False),
@@ -46,7 +48,7 @@ shipments = Table(
 events = Table(
     "events",
     metadata,
-    Column("shipment_id", Text, primary_key=True),
+    Column("shipment_id", _ID, primary_key=True),
     # Of all that the event says but `received_at`, so that a repeat is known whenever it comes.
     Column("digest", BigInteger, primary_key=True, autoincrement=False),
     Column("known_at", Double, nullable=False),
@@ -56,12 +58,12 @@ events = Table(
 etas = Table(
     "etas",
     metadata,
-    Column("shipment_id", Text, primary_key=True),
+    Column("shipment_id", _ID, primary_key=True),
     # New with every change to the shipment, so that a copy in memory can be checked.
     Column("revision", BigInteger),
     Column("state", Text, nullable=False),
     Column("status", Text, nullable=False),
-    Column("courier_id", Text),
+    Column("courier_id", _ID),
     *_moments("earliest", "expected", "latest", "promised_at"),
     Column("chance", Double),
     Column("at_risk", Boolean, nullable=False),
@@ -74,7 +76,7 @@ changes = Table(
     "changes",
     metadata,
     Column("number", _SERIAL, primary_key=True),
-    Column("shipment_id", Text, nullable=False),
+    Column("shipment_id", _ID, nullable=False),
     Column("kind", Text, nullable=False),
     *_moments("at", "earliest", "expected", "latest"),
     Column("chance", Double),
@@ -109,8 +111,8 @@ outbox = Table(
 holdings = Table(
     "holdings",
     metadata,
-    Column("shipment_id", Text, primary_key=True),
-    Column("courier_id", Text, primary_key=True),
+    Column("shipment_id", _ID, primary_key=True),
+    Column("courier_id", _ID, primary_key=True),
     Column("created_at", Double, nullable=False),
     Column("until", Double, nullable=False),
     Index("holdings_courier", "courier_id", "until"),
@@ -128,14 +130,14 @@ ticks = Table(
 positions = Table(
     "positions",
     metadata,
-    Column("courier_id", Text, primary_key=True),
+    Column("courier_id", _ID, primary_key=True),
     *_moments("at"),
     *(Column(name, Double) for name in ("lat", "lon", "speed_kmh")),
 )
 emergencies = Table(
     "emergencies",
     metadata,
-    Column("courier_id", Text, primary_key=True),
+    Column("courier_id", _ID, primary_key=True),
     Column("at", Double, primary_key=True),
     *(Column(name, Double) for name in ("lat", "lon")),
     Column("note", Text),
@@ -143,5 +145,7 @@ emergencies = Table(
 )
 # `first_opened` is when a service first listened on this store.
 milestones = Table("milestones", metadata, Column("name", Text, primary_key=True), *_moments("at"))
+# Always empty: see `locks`.
+locks = Table("locks", metadata, Column("key", BigInteger, primary_key=True, autoincrement=False))
 
 BY_SHIPMENT = (shipments, events, etas, changes, holdings, outbox)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision, down_revision = "0001", None
+_ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
@@ -18,16 +19,16 @@ def upgrade() -> None:
         "etas",
         *_optional(sa.BigInteger, "revision"),
         *_required(sa.Text, "state", "status"),
-        *_optional(sa.Text, "courier_id"),
+        *_optional(_ID, "courier_id"),
         *_optional(sa.Double, "earliest", "expected", "latest", "promised_at", "chance"),
         *_required(sa.Boolean, "at_risk"),
         *_optional(sa.Double, "scanned_at", "stuck_at", "ended_at", "active_until", "due_at"),
     )
-    _by_shipment("holdings", *_keys(sa.Text, "courier_id"), *_required(sa.Double, "created_at", "until"))
+    _by_shipment("holdings", *_keys(_ID, "courier_id"), *_required(sa.Double, "created_at", "until"))
     op.create_table(
         "changes",
         sa.Column("number", serial, primary_key=True),
-        *_required(sa.Text, "shipment_id", "kind"),
+        *(*_required(_ID, "shipment_id"), *_required(sa.Text, "kind")),
         *_optional(sa.Double, "at", "earliest", "expected", "latest", "chance"),
         *_optional(sa.Text, "lane"),
         sqlite_autoincrement=True,
@@ -49,13 +50,16 @@ def upgrade() -> None:
         *(*_keys(sa.Text, "model"), *_keys(sa.Double, "tick")),
         *(*_required(sa.BigInteger, "claim"), *_optional(sa.LargeBinary, "arrays")),
     )
-    op.create_table("positions", *_keys(sa.Text, "courier_id"), *_optional(sa.Double, "at", "lat", "lon", "speed_kmh"))
+    op.create_table("positions", *_keys(_ID, "courier_id"), *_optional(sa.Double, "at", "lat", "lon", "speed_kmh"))
     op.create_table(
         "emergencies",
-        *(*_keys(sa.Text, "courier_id"), *_keys(sa.Double, "at")),
+        *(*_keys(_ID, "courier_id"), *_keys(sa.Double, "at")),
         *(*_optional(sa.Double, "lat", "lon"), *_optional(sa.Text, "note"), *_optional(sa.Double, "resolved_at")),
     )
     op.create_table("milestones", *_keys(sa.Text, "name"), *_optional(sa.Double, "at"))
+    op.create_table("locks", *_keys(sa.BigInteger, "key"))
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("ALTER TABLE locks SET UNLOGGED, SET (vacuum_truncate = false)")
 
     op.create_index("shipments_token", "shipments", ["token"], unique=True)
     op.create_index("changes_shipment", "changes", ["shipment_id"])
@@ -69,7 +73,7 @@ def upgrade() -> None:
 
 
 def _by_shipment(name: str, *columns: sa.Column[Any]) -> None:
-    op.create_table(name, *_keys(sa.Text, "shipment_id"), *columns, sqlite_with_rowid=name in ("shipments", "events"))
+    op.create_table(name, *_keys(_ID, "shipment_id"), *columns, sqlite_with_rowid=name in ("shipments", "events"))
 
 
 def _keys(kind: Any, *names: str) -> list[sa.Column[Any]]:

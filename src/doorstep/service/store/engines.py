@@ -1,0 +1,102 @@
+"""From what `--database` says to an engine. No message here repeats it, because it may hold a password."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from doorstep.errors import InputError
+
+# For a lock, or for a free connection.
+LONGEST_WAIT_S = 30
+_SQLITE_SETTINGS = (
+    "journal_mode = WAL",
+    # A commit is on the disk before it returns.
+    "synchronous = FULL",
+    "secure_delete = ON",
+    "cache_size = -65536",
+    # Or else a statement of many rows copies each page that it changes to a temporary file.
+    "temp_store = MEMORY",
+    # Batches change the same pages again and again, and a checkpoint copies each only once.
+    "wal_autocheckpoint = 25000",
+    "journal_size_limit = 134217728",
+)
+# A server that has vanished from the network is given up after about half a minute. The URL can say otherwise.
+_POSTGRES_DEFAULTS = {
+    "application_name": "doorstep",
+    "connect_timeout": "10",
+    "keepalives_idle": "15",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "30000",
+}
+
+
+def engine_for(address: str | Path, *, create: bool) -> Engine:
+    url = _url(str(address))
+    return _sqlite(url, create) if url.get_backend_name() == "sqlite" else _postgres(url)
+
+
+def name_of(engine: Engine) -> str:
+    url = engine.url
+    if engine.dialect.name == "sqlite":
+        return str(url.database)
+    return str(URL.create("postgresql", url.username, None, url.host, url.port, url.database))
+
+
+def _url(address: str) -> URL:
+    if not re.search(r"://|^postgres(ql)?:|:.*@|\b(host|dbname|password)=", address):
+        return URL.create("sqlite", database=address)
+    with suppress(ArgumentError, ValueError):
+        url = make_url(address)
+        # After a bare @ in the password, the rest of it would be taken for the host, and be shown.
+        is_clear = address.count("@") <= (url.username is not None)
+        if url.get_backend_name() == "sqlite" or (url.get_backend_name() in ("postgres", "postgresql") and is_clear):
+            return url
+    raise InputError(
+        "--database takes the name of a SQLite file, or a URL like postgresql://user:password@host:5432/doorstep. "
+        "In a user's name or a password, write @ as %40."
+    )
+
+
+def _sqlite(url: URL, create: bool) -> Engine:
+    if url.database in (None, "", ":memory:"):
+        raise InputError("A database in memory would lose what it has acknowledged. Give --database a file name.")
+    path = Path(url.database or "")
+    if not path.exists():
+        if not create:
+            raise InputError(f"There is no database {path}. Give --database the one that the service uses.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+    # A connection loses its cached pages when another one writes, so the one used last is used next.
+    engine = create_engine(
+        url, connect_args={"timeout": LONGEST_WAIT_S}, max_overflow=-1, pool_use_lifo=True, hide_parameters=True
+    )
+    event.listen(engine, "connect", _set_up_sqlite)
+    return engine
+
+
+def _set_up_sqlite(connection: Any, _: Any) -> None:
+    # The driver would otherwise begin transactions late, and not at all for reads.
+    connection.isolation_level = None
+    for setting in _SQLITE_SETTINGS:
+        connection.execute(f"PRAGMA {setting}")
+
+
+def _postgres(url: URL) -> Engine:
+    try:
+        return create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}),
+            # A plan that was prepared while a table was empty would go on reading all of it.
+            connect_args={"prepare_threshold": None, "client_encoding": "utf8"},
+            # Writers wait for their locks, and must then see what the last holder wrote.
+            isolation_level="READ COMMITTED",
+            pool_pre_ping=True,
+            pool_timeout=LONGEST_WAIT_S,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise InputError("PostgreSQL needs its driver: pip install 'doorstep[postgres]'") from None
