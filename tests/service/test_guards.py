@@ -91,7 +91,7 @@ def test_overload_is_a_clear_503_and_passes(serve, tracker, parcel, eventually):
 
 
 def test_a_database_that_fails_acknowledges_nothing(client, tracker, parcel, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OperationalError("INSERT", None, Exception("database or disk is full"))
 
     with monkeypatch.context() as patch:

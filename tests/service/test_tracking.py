@@ -66,6 +66,7 @@ def test_a_thinner_copy_of_a_scan_changes_no_answer(client, model, parcel, clock
     assert_agrees(client, model, doorstep.read(history.shipments, history.events), queries)
 
 
+@pytest.mark.parametrize("backend", ["postgres"])
 def test_a_couriers_load_is_seen_as_predict_sees_it(store, serve, clock):
     history = simulate.last_mile(1500, days=12, seed=1)
     split = history.last_moment - timedelta(days=2)
@@ -192,6 +193,7 @@ def test_what_is_shown_scan_by_scan_is_what_a_fresh_reading_forecasts(tracker, h
     assert checked
 
 
+@pytest.mark.parametrize("backend", ["sqlite"])
 def test_a_model_of_days_with_attributes_is_served(store, serve, history, trained_until, clock, parcel):
     shipments = history.shipments.with_columns(attr_value=col("weight_kg") * 3, attr_shop=col("origin_id").str.tail(1))
     dated = replace(history, shipments=shipments, events=history.events.with_columns(date_only=True))

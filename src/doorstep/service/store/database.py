@@ -1,6 +1,7 @@
 """Opening the database, and its transactions."""
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -35,6 +36,7 @@ class Store:
     def __init__(self, address: str | Path, *, create: bool = True) -> None:
         self._writer = threading.Lock()
         self.engine = engine_for(address, create=create)
+        weakref.finalize(self, self.engine.dispose)
         try:
             self._migrate(create)
         except (Unavailable, exc.DBAPIError, CommandError, InputError) as error:
