@@ -35,7 +35,7 @@ def overview(tracker: Tracker) -> dict[str, Any]:
         .where(emergencies.c.resolved_at.is_(None))
         .order_by(emergencies.c.at.desc())
         .limit(LISTED),
-        "likely_to_miss": listed.where(~overdue).order_by(etas.c.chance, etas.c.promised_at),
+        "likely_to_miss": listed.where(~overdue).order_by(etas.c.chance, etas.c.promised_at, etas.c.shipment_id),
         "overdue": listed.where(overdue).order_by(etas.c.promised_at.desc()),
         "stuck": listed.where(stuck).order_by(etas.c.stuck_at),
         "slow_lanes": _slow_lanes(now),

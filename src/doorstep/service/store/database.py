@@ -73,7 +73,8 @@ class Store:
             yield
 
     def close(self) -> None:
-        self.engine.dispose()
+        # The pool stays, so that a connection which is in use just now can be closed later.
+        self.engine.pool.dispose()
 
     @property
     def _is_sqlite(self) -> bool:
