@@ -8,7 +8,7 @@ from polars import col
 from sklearn.neighbors import KNeighborsClassifier
 
 from doorstep import indoor
-from doorstep.indoor.replay import Replay
+from doorstep.indoor.live.playback import Playback
 from doorstep.indoor.tracks import read_trajectories
 from doorstep.simulate.mall import simulate_mall
 
@@ -26,18 +26,18 @@ print(f"Correcting {correcting_s:.1f} s")
 
 start = mall.truth["arrivals"]["entered_at"].quantile(0.88)
 fixes = mall.trajectories.filter(col("recorded_at") > start - timedelta(hours=1))
-replay = Replay(model, mall.history, read_trajectories(fixes), start.timestamp())
-replay.locator.warm_up()
+playback = Playback(model, mall.history, read_trajectories(fixes), start.timestamp())
+playback.locator.warm_up()
 times_s = {"Place indoors, after a new fix": [], "Place indoors, asked again": [], "Ranking of all at work": []}
 fresh_s, again_s, ranking_s = times_s.values()
 for after_s in range(0, 1800, 21):
-    now = replay.until(start.timestamp() + after_s)
-    for courier in replay.locator.memory.at_work(now.timestamp()):
-        place, spent_s = timed(replay.locator.place, courier, now)
+    now = playback.until(start.timestamp() + after_s)
+    for courier in playback.locator.memory.at_work(now.timestamp()):
+        place, spent_s = timed(playback.locator.place, courier, now)
         if place.merchant_id:
             fresh_s.append(spent_s)
-            again_s.append(timed(replay.locator.place, courier, now)[1])
-    ranked, spent_s = timed(replay.locator.rank, "M010", now)
+            again_s.append(timed(playback.locator.place, courier, now)[1])
+    ranked, spent_s = timed(playback.locator.rank, "M010", now)
     ranking_s.append(spent_s)
 
 survey, scans = (mall.truth[name]["signal_dbm"].to_numpy().astype(np.float32) for name in ("survey", "scans"))

@@ -120,6 +120,11 @@ class Forecast:
                 list(pool.map(fill, range(0, len(self), _CHUNK)))
         return times.view("M8[us]").T
 
+    def quantile_hours(self, levels: Sequence[float]) -> Floats:
+        """As `quantiles`, in hours since 1970; NaN where there is no answer."""
+        times = self.quantiles(levels)
+        return np.where(np.isnat(times), np.nan, times.view(np.int64) / MICROSECONDS_AN_HOUR)
+
     def quantile(self, level: float) -> pl.Series:
         """The time by which each shipment has arrived with this probability."""
         times = self.quantiles([level])[:, 0]
@@ -147,7 +152,7 @@ class Forecast:
 
         Columns: `shipment_id`, `as_of`, `day`, `probability`. Shipments that have ended are left out.
         """
-        as_of = _times("as_of", self.questions["as_of"])
+        as_of = times_of(self.questions["as_of"], "as_of")
         spans = pl.DataFrame({"first": self.local_days(as_of), "last": self.local_days(self.quantile(up_to))})
         rows = spans.with_columns(self._ids(), as_of).with_row_index("row").drop_nulls("last")
         rows = rows.with_columns(day=pl.date_ranges("first", "last")).explode("day")
@@ -168,11 +173,11 @@ class Forecast:
         answers = {quantile_name(level): pl.Series(times[:, k]).cast(TIME) for k, level in enumerate(levels)}
         if self.daily:
             answers = {name: self.local_days(answer) for name, answer in answers.items()}
-        return pl.DataFrame([self._ids(), _times("as_of", self.questions["as_of"])]).with_columns(
+        return pl.DataFrame([self._ids(), times_of(self.questions["as_of"], "as_of")]).with_columns(
             *(answer.alias(name) for name, answer in answers.items()),
             self.never_arrives,
             self.state,
-            _times("ended_at", self.questions["ended"]),
+            times_of(self.questions["ended"], "ended_at"),
         )
 
     def _ids(self) -> pl.Series:
@@ -207,7 +212,8 @@ def quantile_name(level: float) -> str:
     return f"p{round(level * 100, 10):02.12g}"
 
 
-def _times(name: str, hours: Floats) -> pl.Series:
+def times_of(hours: Floats, name: str = "") -> pl.Series:
+    """From hours since 1970; null where they are not finite."""
     microseconds = np.where(np.isfinite(hours), np.rint(hours * MICROSECONDS_AN_HOUR), np.nan)
     return pl.Series(name, microseconds, nan_to_null=True).cast(pl.Int64).cast(TIME)
 

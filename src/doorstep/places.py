@@ -11,6 +11,16 @@ import numpy as np
 
 EARTH_RADIUS_KM = 6371.0088
 FINEST_RESOLUTION = 9
+# Countries with several zones, in which nearly everyone keeps one.
+_MAIN_ZONES = {
+    "CL": "America/Santiago",
+    "CN": "Asia/Shanghai",
+    "EC": "America/Guayaquil",
+    "ES": "Europe/Madrid",
+    "NZ": "Pacific/Auckland",
+    "PT": "Europe/Lisbon",
+    "UA": "Europe/Kyiv",
+}
 
 
 def distance_km(lat1: Any, lon1: Any, lat2: Any, lon2: Any) -> Any:
@@ -35,12 +45,21 @@ def zones_of(country: str) -> tuple[str, ...]:
 
 
 @cache
+def main_zone(country: str) -> str | None:
+    """The zone that all or nearly all of a country keeps, if there is one."""
+    zones = zones_of(country)
+    clocks = {tuple(ZoneInfo(zone).utcoffset(datetime(2025, month, 1)) for month in (1, 7)) for zone in zones}
+    return zones[0] if len(clocks) == 1 else _MAIN_ZONES.get(country)
+
+
+@cache
 def likely_zone(country: str | None, default: str | None) -> str:
-    """The zone of a place with no coordinates: the default if its country has it, else the country's middle one."""
+    """The zone of a place with no coordinates: the default if its country has it, else its main or middle one."""
     zones = zones_of(country) if country else ()
-    if not zones or default in zones:
+    if not country or not zones or default in zones:
         return default or "UTC"
-    return sorted(zones, key=lambda zone: datetime(2020, 1, 15, tzinfo=ZoneInfo(zone)).timestamp())[len(zones) // 2]
+    east_to_west = sorted(zones, key=lambda zone: datetime(2020, 1, 15, tzinfo=ZoneInfo(zone)).timestamp())
+    return main_zone(country) or east_to_west[len(zones) // 2]
 
 
 def cell_at(lat: float, lon: float) -> int:

@@ -36,6 +36,7 @@ def latitude_of(postcode, country, listed, lat=None):
 
 
 LISTED = [("CA", "K1A", 1.0), ("US", "02108", 2.0), ("GB", "E1", 3.0), ("GB", "E16", 4.0), ("de", "02108", 5.0)]
+LISTED += [("Brazil", "01310", 6.0), ("FRA", "01310", 7.0)]
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,8 @@ LISTED = [("CA", "K1A", 1.0), ("US", "02108", 2.0), ("GB", "E1", 3.0), ("GB", "E
     [
         ("k1a 0b1", "CA", 1),
         ("K1A0B1", "CA", 1),
+        ("01310-100", "BR", 6),
+        ("01310", "FR", 7),
         ("02108-1234", "US", 2),
         ("02108", "DE", 5),
         ("E1 6AN", "GB", 3),

@@ -9,7 +9,7 @@ from polars import col
 from polars.testing import assert_frame_equal
 
 from doorstep import InputError, indoor
-from doorstep.indoor.features import FEATURES
+from doorstep.indoor.arrivals.features import FEATURES
 from doorstep.indoor.merchants import metres
 from doorstep.indoor.tracks import Tracks, read_trajectories
 from doorstep.indoor.training import prepare

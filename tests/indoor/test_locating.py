@@ -11,7 +11,7 @@ from polars import col
 from polars.testing import assert_frame_equal
 
 from doorstep import InputError, indoor
-from doorstep.indoor.graph import parents_from, path_to
+from doorstep.indoor.walks.graph import parents_from, path_to
 
 MINUTE = timedelta(minutes=1)
 

@@ -7,7 +7,7 @@ from polars import col
 
 import doorstep
 from doorstep.history.schema import STATUSES
-from doorstep.models.lstm_inputs import STATIC, STEP
+from doorstep.models.lstm.inputs import STATIC, STEP
 
 QUICK = {"most_steps": 300, "width": 32}
 

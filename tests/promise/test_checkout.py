@@ -188,3 +188,24 @@ def test_the_command_gives_the_same_promise(checkout, model, parcel, tmp_path):
     (tmp_path / "cart.json").write_text('{"parcels": [{}, {"weight_kg": 9}]}')
     told = CliRunner().invoke(app, [*words, "--request", str(tmp_path / "cart.json")]).stdout
     assert f"latest {expected['latest']:%a %Y-%m-%d}" in told and "Order complete" in told and "order by" in told
+
+
+def test_the_command_reads_a_bare_time_in_the_zone_that_it_is_given(model, command, tmp_path):
+    model.save(tmp_path)
+    code, printed, _ = command("quote", tmp_path, "created_at=2025-03-17 10:00", "--timezone", "Asia/Tokyo", "--json")
+    assert (code, json.loads(printed)["as_of"]) == (0, "2025-03-17T01:00:00Z")
+    code, _, said = command("quote", tmp_path, "self=1")
+    assert code == 2 and 'no field "self"' in said
+
+
+@pytest.mark.parametrize(
+    ("country", "zone"), [("DE", "Europe/Berlin"), ("CN", "Asia/Shanghai"), ("ES", "Europe/Madrid")]
+)
+def test_a_country_alone_is_quoted_in_the_zone_that_most_of_it_keeps(checkout, country, zone):
+    assert checkout.quote(destination_country=country)["timezone"] == zone
+
+
+def test_a_promise_written_as_a_bare_midnight_is_that_whole_day_as_in_a_file(checkout, parcel):
+    written = ("2025-03-21", "2025-03-21 00:00:00", "2025-03-21T22:59:59Z")
+    first, *others = (checkout.quote(**parcel, promised_at=promise) for promise in written)
+    assert others == [first, first]

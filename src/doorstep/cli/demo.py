@@ -20,9 +20,10 @@ def demo(
 ) -> None:
     """Simulate a network, backtest on it, and follow one parcel."""
     from doorstep import simulate
-    from doorstep.evaluation import backtest_page, verdict
     from doorstep.evaluation.backtesting import backtest
-    from doorstep.evaluation.journey_page import narrowing
+    from doorstep.evaluation.pages import backtest as backtest_page
+    from doorstep.evaluation.pages import verdict
+    from doorstep.evaluation.pages.journey import narrowing
     from doorstep.reporting import check_destination
 
     check_destination(report)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from doorstep.cli.evaluating import AsJson, Report
 from doorstep.cli.history_options import with_history
 from doorstep.cli.modelling import Seed
 from doorstep.errors import InputError
@@ -23,7 +24,6 @@ Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that 'ind
 Merchants = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: merchants.* beside the history.")]
 Trajectories = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: trajectories.* beside the history.")]
 Corrector = Annotated[str, typer.Option(metavar="timeline|networks|boosted", help="What corrects the arrivals.")]
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report.")]
 
 
 @app.command()
@@ -127,7 +127,7 @@ def evaluate(
     ablations: Annotated[bool, typer.Option("--ablations", help="Also score the other correctors.")] = False,
     seed: Seed = 0,
     report: Report = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train on the first days of a simulated mall, and score the rest against its hidden truth."""
     from doorstep import indoor

@@ -6,8 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
+from doorstep.cli.evaluating import AsJson
 from doorstep.cli.modelling import ModelFolder
 from doorstep.errors import InputError
+
+_TIMES = ("created_at", "ship_at", "as_of", "deliver_after")
 
 
 def quote(
@@ -27,15 +30,18 @@ def quote(
         list[str] | None, typer.Option(metavar="DAYS=TIME", help="A warehouse's, such as mon-fri=15:00. Repeatable.")
     ] = None,
     closed: Annotated[list[str] | None, typer.Option(metavar="DATE", help="A day on which it ships nothing.")] = None,
-    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="That of the cut-offs.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="That of the cut-offs, and of times that name none.")
+    ] = None,
     request: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="A quote or a cart, as the API takes it.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Promise a delivery date for one shipment or a cart."""
     import orjson
 
+    from doorstep.history import parse_moment
     from doorstep.models.bundle import load
     from doorstep.promise import Checkout
 
@@ -49,6 +55,8 @@ def quote(
     loaded = load(model)
     terms = {"confidence": confidence, "day_cost": day_cost, "deadline": deadline, "compare": compare or None}
     body |= _pairs(fields) | {name: value for name, value in terms.items() if value is not None}
+    if timezone:
+        body |= {name: parse_moment(body[name], timezone) for name in _TIMES if body.get(name)}
     if cutoff or closed:
         if not (timezone := timezone or loaded.survey.timezone):
             raise InputError("Cut-offs are local times. Add --timezone ZONE.")

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from doorstep.cli.modelling import Seed
+
 if TYPE_CHECKING:
     from doorstep.history import History
 
 app = typer.Typer(help="Write a simulated history.", no_args_is_help=True, rich_markup_mode=None)
 
 Out = Annotated[Path, typer.Option(metavar="FOLDER", help="The folder to write.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same history.")]
 Shipments = Annotated[int, typer.Option(help="How many shipments.")]
 Days = Annotated[int, typer.Option(help="The length of the period.")]
 

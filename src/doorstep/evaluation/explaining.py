@@ -39,7 +39,7 @@ class Explanation:
     twin_until: datetime | None
 
     def __repr__(self) -> str:
-        from doorstep.evaluation.explanation_page import page
+        from doorstep.evaluation.pages.explanation import page
 
         return str(page(self, charts=False))
 
@@ -60,7 +60,7 @@ class Explanation:
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page that works offline."""
-        from doorstep.evaluation.explanation_page import page
+        from doorstep.evaluation.pages.explanation import page
 
         page(self, charts=True).write(path)
 

@@ -37,7 +37,7 @@ class Journey:
     outcome: dict[str, Any]
 
     def __repr__(self) -> str:
-        from doorstep.evaluation.journey_page import page
+        from doorstep.evaluation.pages.journey import page
 
         return str(page(self))
 
@@ -50,7 +50,7 @@ class Journey:
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page that works offline."""
-        from doorstep.evaluation.journey_page import page
+        from doorstep.evaluation.pages.journey import page
 
         page(self).write(path)
 

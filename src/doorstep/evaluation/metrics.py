@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.evaluation.questions import local
+from doorstep.evaluation.questions import local, rest_of_day
 from doorstep.forecast import LEVELS, quantile_name
 from doorstep.history.schema import TIME
 
@@ -56,13 +56,11 @@ def scored(answers: pl.DataFrame) -> pl.DataFrame:
         answers = answers.with_columns(col("p50").alias(name) for name in others)
     if answers["daily"].any():
         # Such an arrival is held as the last second of its day, so an answer on that day is exactly right.
-        clocks = {name: local(answers, col(name)) for name in QUANTILES}
         answers = answers.with_columns(
-            col(name) + pl.when("daily").then(clock.dt.date().dt.combine(pl.time(23, 59, 59)) - clock).otherwise(_NONE)
-            for name, clock in clocks.items()
+            pl.when("daily").then(col(name) + rest_of_day(answers, col(name))).otherwise(name) for name in QUANTILES
         )
     bands = pl.Enum(list(EVENT_BANDS))
-    window = pl.when(pl.lit(not point))
+    window, has_ends = pl.when(pl.lit(not point)), col("p10").is_not_null() & col("p90").is_not_null()
     return answers.with_columns(
         point=pl.lit(point),
         event_band=pl.coalesce(
@@ -72,7 +70,7 @@ def scored(answers: pl.DataFrame) -> pl.DataFrame:
         error_hours=hours(col("p50") - col("arrived_at")),
         pinball=pinball(),
         right_day=local(answers, col("p50")).dt.date() == local(answers, col("arrived_at")).dt.date(),
-        in_window=window.then(pl.when(_HAS_WINDOW).then(col("arrived_at").is_between("p10", "p90"))),
+        in_window=window.then(pl.when(has_ends).then(col("arrived_at").is_between("p10", "p90"))),
         width_hours=window.then(hours(col("p90") - col("p10"))),
     )
 
@@ -81,7 +79,3 @@ def summarise(scores: pl.DataFrame, *by: str | pl.Expr) -> pl.DataFrame:
     """Every metric, for each model and each value of `by`."""
     table = scores.group_by("model", *by).agg(**METRICS)
     return table.sort(*table.columns[1 : len(by) + 1], "model", nulls_last=True)
-
-
-_NONE = pl.duration(seconds=0)
-_HAS_WINDOW = col("p10").is_not_null() & col("p90").is_not_null()

@@ -12,6 +12,7 @@ from doorstep.evaluation.metrics import QUANTILES
 from doorstep.evaluation.questions import KEY, local
 from doorstep.history import read_table
 from doorstep.history.schema import TEXT, TIME
+from doorstep.history.spreadsheets import unescaped_ids
 
 _COLUMNS = {"shipment_id": TEXT, "as_of": TIME, "eta": TIME} | dict.fromkeys(QUANTILES, TIME)
 
@@ -37,9 +38,7 @@ def read_answers(name: str, source: Any, questions: pl.DataFrame, timezone: str 
     for row in table.filter(crossed).head(1)["row"]:
         raise InputError(f"{where}, row {row}: a lower quantile is later than a higher one. Sort each row's times.")
 
-    # A CSV of questions guards ids that start like a formula with an apostrophe.
-    known = col("shipment_id").is_in(questions["shipment_id"].implode())
-    table = table.with_columns(pl.when(known).then("shipment_id").otherwise(col("shipment_id").str.strip_prefix("'")))
+    table = table.with_columns(unescaped_ids(table["shipment_id"], questions["shipment_id"]))
     key = KEY if "as_of" in table.columns else ["shipment_id"]
     asked = questions if "as_of" in table.columns else questions.filter(kind="creation")
     table = table.join(asked, on=key, how="semi").sort("row").unique([*key, *given], keep="first", maintain_order=True)

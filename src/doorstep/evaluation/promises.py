@@ -1,8 +1,8 @@
-"""A model against the history's own `promised_at`: how much shorter it could promise, and how early it warns."""
+"""A model against the history's own `promised_at`: how much shorter it could promise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -10,19 +10,14 @@ from polars import col
 
 from doorstep.arrays import Floats
 from doorstep.evaluation.metrics import hours
-from doorstep.evaluation.questions import KEY, local
+from doorstep.evaluation.questions import rest_of_day
 from doorstep.features.encoding import hours_of
 from doorstep.forecast import Forecast
-from doorstep.history.schema import TIME
-from doorstep.promise.alerts import THRESHOLD, chance_on_time, promises_at
 from doorstep.promise.balance import balanced, day_ends
 
 if TYPE_CHECKING:
     from doorstep.evaluation.result import Backtest
 
-THRESHOLDS = (0.25, THRESHOLD, 0.75)
-# Each shipment is checked at so many even steps from its creation to its promise.
-CHECKS, MOST_CHECKED = 20, 6000
 _FEWEST = 50
 # Promises longer than this are given as dates, so ours are put off to the end of their day too.
 _DATES_FROM_HOURS = 48
@@ -55,23 +50,10 @@ class PromiseLength:
     balanced: Offer | None
 
 
-@dataclass(frozen=True)
-class AlertScore:
-    """`threshold` is None for the rule 'already overdue'. Warning is from the first alert to the promise."""
-
-    threshold: float | None
-    shipments: int
-    missed: int
-    alerts: int
-    precision: float | None
-    recall: float | None
-    median_warning_hours: float | None
-
-
 def promise_length(result: "Backtest") -> PromiseLength | None:
     at_checkout = ((col("kind") == "creation") & (col("promised_at") > col("as_of"))).fill_null(False)
     asked = result.questions.filter(at_checkout)
-    if len(asked) < _FEWEST or not (runs := _runs(result)):
+    if len(asked) < _FEWEST or not (runs := result.promising_runs):
         return None
     chosen = [result.questions.filter(fold=k).select(at_checkout).to_series() for k in range(1, len(runs) + 1)]
     forecasts: list[Forecast] = [run.forecast[rows.to_numpy()] for run, rows in zip(runs, chosen, strict=True)]
@@ -85,9 +67,7 @@ def promise_length(result: "Backtest") -> PromiseLength | None:
 
     def with_confidence(confidence: float) -> Offer:
         rows = asked.with_columns(ours=pl.concat(forecast.quantile(confidence) for forecast in forecasts))
-        clock = local(rows, col("ours"))
-        rest_of_day = clock.dt.date().dt.combine(pl.time(23, 59, 59)) - clock
-        promises = rows.select(col("ours") + rest_of_day if whole_days else "ours").to_series()
+        promises = rows.select(col("ours") + rest_of_day(rows, col("ours")) if whole_days else "ours").to_series()
         return offer(hours_of(promises), confidence=confidence)
 
     def with_day_cost(day_cost: float) -> Offer:
@@ -110,55 +90,3 @@ def _boldest(offer: Callable[[float], Offer], bold: float, safe: float, on_time:
         middle = (bold + safe) / 2
         bold, safe = (bold, middle) if offer(middle).on_time >= on_time else (middle, safe)
     return found if (found := offer(safe)).on_time >= on_time else None
-
-
-def alert_scores(result: "Backtest") -> list[AlertScore]:
-    """A shipment misses unless it arrives by its last promise, so one that is lost or cancelled misses too."""
-    if not result.questions["promised_at"].count():
-        return []
-    checks = [_checks(result, fold.cohort, run.model) for fold, run in zip(result.folds, _runs(result), strict=False)]
-    if not checks or (rows := pl.concat(checks))["shipment_id"].n_unique() < _FEWEST:
-        return []
-    rules: dict[float | None, pl.Expr] = {
-        threshold: (col("chance") < threshold) & (col("step") < CHECKS) for threshold in THRESHOLDS
-    }
-    rules[None] = (col("step") == CHECKS) & col("is_open")
-    scores = []
-    for threshold, fires in rules.items():
-        warning = hours(col("promised_at") - col("as_of")).filter(fires).max()
-        each = rows.group_by("shipment_id").agg(col("missed").first(), warning=warning)
-        alerted, missed = col("warning").is_not_null(), col("missed")
-        figures = each.select(
-            shipments=pl.len(),
-            missed=missed.sum(),
-            alerts=alerted.sum(),
-            precision=missed.filter(alerted).mean(),
-            recall=alerted.filter(missed).mean(),
-            median_warning_hours=col("warning").filter(missed).median(),
-        )
-        scores.append(AlertScore(threshold, **figures.row(0, named=True)))
-    return scores
-
-
-def _runs(result: "Backtest") -> list[Any]:
-    return [] if result.names[0] == "promised" else result.runs.get(result.names[0], [])
-
-
-def _checks(result: "Backtest", cohort: pl.DataFrame, model: Any) -> pl.DataFrame:
-    """The chance on time at each check of a sample of a cohort, whose outcome by the promise is known."""
-    history, end = result.history, pl.lit(result.history.last_moment, TIME)
-    cohort = cohort.with_columns(promises_at(history, cohort.with_columns(as_of=col("known_at").fill_null(end))))
-    watch = history.shipments.select("shipment_id", until=pl.coalesce("^observed_until$", end))
-    is_settled = pl.when("arrived").then(col("ended_at").is_not_null()).otherwise(col("promised_at") <= col("until"))
-    cohort = cohort.join(watch, on="shipment_id").filter(is_settled, col("promised_at") > col("created_at"))
-    cohort = cohort.sort("shipment_id").sample(min(len(cohort), MOST_CHECKED // len(result.folds)), seed=0)
-    rows = cohort.join(pl.DataFrame({"step": range(CHECKS + 1)}), how="cross").with_columns(
-        as_of=col("created_at") + (col("promised_at") - col("created_at")) * col("step") / CHECKS,
-        missed=~(col("arrived") & (col("ended_at") <= col("promised_at"))),
-    )
-    rows = rows.with_columns(is_open=(col("as_of") < col("known_at")).fill_null(True))
-    rows = rows.filter(col("is_open") | (col("step") == 0))
-    chance: Floats = np.zeros(0)
-    if len(rows):
-        chance = chance_on_time(model.predict(history, queries=rows.select(KEY)), promises_at(history, rows))
-    return rows.with_columns(chance=pl.Series(chance, nan_to_null=True))

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.calendars import MICROSECONDS_AN_HOUR
 from doorstep.features.encoding import encode, hours_of
 from doorstep.features.moments import moments
 from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
+from doorstep.forecast import times_of
 from doorstep.history import History
-from doorstep.history.schema import STATUS, STATUSES, TIME
+from doorstep.history.moments import END_OF_DAY
+from doorstep.history.schema import STATUS, STATUSES, with_optional
 
 MOST_QUESTIONS = 100_000
 QUIET_MOMENTS = 2.0
@@ -34,8 +35,7 @@ def ask(history: History, cohort: pl.DataFrame, arrival: str, most: int) -> pl.D
     survey = replace(survey, statuses=list(STATUSES), stale_hours=np.full_like(survey.stale_hours, np.inf))
     cohort = cohort[np.random.default_rng(0).permutation(len(cohort))[:most]].with_row_index("draw")
     history = history.only(cohort["shipment_id"])
-    carrier = col("carrier") if "carrier" in history.shipments.columns else pl.lit(None, pl.String)
-    carriers = history.shipments.select("shipment_id", carrier=carrier)
+    carriers = with_optional(history.shipments, "carrier").select("shipment_id", "carrier")
     cohort = carriers.join(cohort, on="shipment_id", maintain_order="left")
     timeline = encode(history, survey)
 
@@ -44,13 +44,13 @@ def ask(history: History, cohort: pl.DataFrame, arrival: str, most: int) -> pl.D
     at_event = states_at(timeline, shipments, hours)["known_at"] == hours
     kind = np.where(hours == timeline.created_at[shipments], 0, np.where(at_event, 1, 2))
     # Whole seconds survive a trip through the user's own tools.
-    as_of = (_times(hours) + pl.duration(microseconds=999_999)).dt.truncate("1s")
+    as_of = (pl.lit(times_of(hours)) + pl.duration(microseconds=999_999)).dt.truncate("1s")
     asked = cohort[shipments].with_columns(as_of=as_of, kind=pl.Series(KINDS.categories, dtype=KINDS).gather(kind))
     states = states_at(timeline, shipments, hours_of(asked["as_of"]))
     asked = asked.with_columns(
         stage=pl.Series(STATUSES, dtype=STATUS).gather(states["status"]),
         events=states["events"].astype(np.int32),
-        promised_at=_times(states["promised_at"]),
+        promised_at=times_of(states["promised_at"]),
         timezone=pl.Series([zone for zone, _ in timeline.regions]).gather(states["region"]),
         arrived_at="ended_at",
         daily=pl.lit(survey.daily),
@@ -71,5 +71,7 @@ def local(table: pl.DataFrame, moment: pl.Expr) -> pl.Expr:
     return pl.coalesce(*clocks, pl.lit(None, pl.Datetime("us")))
 
 
-def _times(hours: np.ndarray) -> pl.Expr:
-    return pl.lit(pl.Series(np.rint(hours * MICROSECONDS_AN_HOUR), nan_to_null=True).cast(pl.Int64).cast(TIME))
+def rest_of_day(table: pl.DataFrame, moment: pl.Expr) -> pl.Expr:
+    """From each moment to the last second of its local day."""
+    clock = local(table, moment)
+    return clock.dt.truncate("1d") + END_OF_DAY - clock

@@ -8,10 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from doorstep.evaluation import promises
+from doorstep.evaluation.alerts import AlertScore, alert_scores
 from doorstep.evaluation.folds import Fold
 from doorstep.evaluation.metrics import METRICS, summarise
 from doorstep.evaluation.pairing import Comparison, compare
+from doorstep.evaluation.promises import PromiseLength, promise_length
 from doorstep.evaluation.trip_metrics import trip_figures
 from doorstep.forecast import Forecast
 from doorstep.history import History
@@ -47,7 +48,7 @@ class Backtest:
     warnings: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        from doorstep.evaluation.backtest_page import SUMMARY, page
+        from doorstep.evaluation.pages.backtest import SUMMARY, page
 
         return str(page(self, SUMMARY))
 
@@ -78,15 +79,20 @@ class Backtest:
                     found[name][other] = paired
         return found
 
-    @cached_property
-    def promise_length(self) -> promises.PromiseLength | None:
-        """The first model's promises against the history's own, at the same on-time rate."""
-        return promises.promise_length(self)
+    @property
+    def promising_runs(self) -> list[Run]:
+        """Those of the first model, if it can make promises of its own."""
+        return [] if self.names[0] == "promised" else self.runs.get(self.names[0], [])
 
     @cached_property
-    def alerts(self) -> list[promises.AlertScore]:
+    def promise_length(self) -> PromiseLength | None:
+        """The first model's promises against the history's own, at the same on-time rate."""
+        return promise_length(self)
+
+    @cached_property
+    def alerts(self) -> list[AlertScore]:
         """The first model's late alerts, and the rule 'already overdue'."""
-        return promises.alert_scores(self)
+        return alert_scores(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON. Times are in hours, and rates are shares of 1."""
@@ -119,6 +125,6 @@ class Backtest:
 
     def report(self, path: str | Path) -> None:
         """Write one HTML page that works offline."""
-        from doorstep.evaluation.backtest_page import REPORT, page
+        from doorstep.evaluation.pages.backtest import REPORT, page
 
         page(self, REPORT).write(path)

@@ -1,11 +1,9 @@
 """The last-mile paper's metrics, for the time from the out-for-delivery scan to the door."""
 
-import math
 from typing import Any
 
 import polars as pl
 from polars import col
-from scipy.special import stdtr
 
 _MISS, _TAKEN = col("error_hours").abs(), col("remaining_hours")
 # Aggregates over rows of `metrics.scored`, and so of each model's median. MAPE and MARE are shares of 1.
@@ -35,11 +33,13 @@ def paired_t_test(ours: pl.DataFrame, theirs: pl.DataFrame) -> float | None:
 
     It takes parcels for independent, which those in one van are not, so it is surer than it should be.
     """
+    from scipy.stats import ttest_1samp
+
     pairs = ours.join(theirs, on=["shipment_id", "as_of"])
     gaps = pairs.select(_MISS - col("error_hours_right").abs()).to_series().to_numpy()
     if len(gaps) < 2 or not gaps.std():
         return None
-    return float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / gaps.std(ddof=1) * math.sqrt(len(gaps))))
+    return float(ttest_1samp(gaps, 0).pvalue)
 
 
 def trip_figures(scores: pl.DataFrame) -> dict[str, dict[str, Any]]:

@@ -14,6 +14,7 @@ from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
     ENDINGS,
     EVENT_COLUMNS,
+    KNOWN_AT,
     REVISABLE_COLUMNS,
     SHIPMENT_COLUMNS,
     STATUS,
@@ -75,10 +76,9 @@ def _without_repeats(events: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     if repeated.is_empty():
         return events
     details = [name for name in EVENT_COLUMNS if name in events.columns and name not in (*_SCAN, "received_at")]
-    known = pl.coalesce(name for name in ("received_at", "occurred_at") if name in events.columns)
     blanks = pl.sum_horizontal(0, *(col(name).is_null() for name in details))
     copies = events.with_row_index().filter(hashes.is_in(repeated.implode())).with_columns(_blanks=blanks)
-    copies = copies.sort(known, "_blanks", *details, "index")
+    copies = copies.sort(KNOWN_AT, "_blanks", *details, "index")
     is_news = [pl.struct(*_SCAN, name).is_first_distinct() & col(name).is_not_null() for name in details]
     surplus = copies.filter(~pl.any_horizontal(pl.struct(_SCAN).is_first_distinct(), *is_news))["index"]
     return ledger.drop(
@@ -158,14 +158,13 @@ def _within_life(events: pl.DataFrame, lives: pl.DataFrame, ledger: Ledger) -> p
 
 def _returns_as_returned(events: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
     """Carriers scan a return as delivered when it reaches the sender."""
-    known = pl.coalesce(name for name in ("received_at", "occurred_at") if name in events.columns)
     returns = events.filter(col("status") == "returning")
     if returns.is_empty():
         return events
-    returns = returns.sort(known, nulls_last=True).unique("shipment_id", keep="first")
-    returns = returns.select("shipment_id", turned_at="occurred_at", turn_known_at=known)
+    returns = returns.sort(KNOWN_AT, nulls_last=True).unique("shipment_id", keep="first")
+    returns = returns.select("shipment_id", turned_at="occurred_at", turn_known_at=KNOWN_AT)
     arrivals = events.with_row_index().filter(col("status") == "delivered").join(returns, on="shipment_id")
-    back = arrivals.filter(col("turned_at") <= col("occurred_at"), col("turn_known_at") <= known)
+    back = arrivals.filter(col("turned_at") <= col("occurred_at"), col("turn_known_at") <= KNOWN_AT)
     ledger.repair(back[ROW], "delivered after it began to return: kept as returned")
     return events.with_columns(
         status=pl.when(pl.int_range(pl.len()).is_in(back["index"].implode()))

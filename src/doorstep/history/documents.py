@@ -29,12 +29,12 @@ def json_tables(name: str, content: bytes) -> list[Table]:
                 records.setdefault(label, []).extend(_flatten(record, ""))
     names = {label: f"{name} [{label}]" if len(records) > 1 else name for label in records}
     return [
-        Table(names[label], text_frame(names[label], rows, len(content)), is_sheet=len(records) > 1)
+        Table(names[label], _text_frame(names[label], rows, len(content)), is_sheet=len(records) > 1)
         for label, rows in records.items()
     ]
 
 
-def text_frame(name: str, rows: list[Record], content_bytes: int = 0) -> pl.DataFrame:
+def _text_frame(name: str, rows: list[Record], content_bytes: int) -> pl.DataFrame:
     keys = list({key: None for row in rows for key in row})
     limits.check_cells(name, len(rows), len(keys), content_bytes)
     columns = {as_cell(key): [as_cell(row.get(key)) for row in rows] for key in keys if key != ROW}

@@ -1,11 +1,10 @@
 """The `geo` extra: postcodes from GeoNames and weather from Meteostat. Nothing else in a history goes online."""
 
+import io
 import logging
-import tempfile
 import time
 from datetime import date, datetime, timedelta
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
 import platformdirs
@@ -15,6 +14,7 @@ from polars import col
 from doorstep.errors import InputError
 from doorstep.history.schema import NUMBER
 from doorstep.progress import track
+from doorstep.saving import write_atomically
 
 MOST_STATIONS, STATIONS_TRIED = 200, 3
 # Destinations share a station within a square of this size, which is also all that the station search is given.
@@ -97,10 +97,8 @@ def _year(meteostat: ModuleType, station: str, year: int) -> pl.DataFrame:
         return pl.read_parquet(path) if path.exists() else pl.DataFrame(schema=_OBSERVED)
     values = found.reindex(columns=list(_OBSERVED)[1:]).astype("float64").to_numpy().T
     table = pl.DataFrame([found.index.date.tolist(), *values], _OBSERVED, orient="col").fill_nan(None)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        table.write_parquet(Path(scratch, path.name))
-        Path(scratch, path.name).replace(path)
+    table.write_parquet(content := io.BytesIO())
+    write_atomically(path, content.getvalue())
     return table
 
 

@@ -11,7 +11,7 @@ from polars import col
 
 from doorstep.errors import InputError
 from doorstep.history.ledger import Summary
-from doorstep.history.schema import ARRIVALS, FAILURES
+from doorstep.history.schema import ARRIVALS, FAILURES, KNOWN_AT
 
 # The Parquet metadata key under which a written history keeps its `timezone`.
 TIMEZONE_KEY = "doorstep:timezone"
@@ -47,8 +47,7 @@ class History:
 
     def known_at(self) -> pl.Series:
         """When each event became known. An outcome with no time counts from its shipment's last dated moment."""
-        times = [name for name in ("received_at", "occurred_at") if name in self.events.columns]
-        known = self.events.select("shipment_id", known_at=pl.coalesce(times))
+        known = self.events.select("shipment_id", known_at=KNOWN_AT)
         if known["known_at"].has_nulls():
             created = self.shipments.select("shipment_id", "created_at")
             latest = pl.max_horizontal(col("known_at").max().over("shipment_id"), "created_at")

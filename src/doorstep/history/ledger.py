@@ -165,13 +165,3 @@ def _first_reasons(entries: list[tuple[pl.Series, str]]) -> pl.DataFrame:
 def printable(text: str) -> str:
     """Users' text, short and free of anything that a terminal would obey."""
     return "".join(letter if letter.isprintable() else " " for letter in text[:80]) + "..." * (len(text) > 80)
-
-
-def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before any text or header that a spreadsheet would run as a formula."""
-    formula = r"^([=+\-@\t\r])"
-    text = pl.selectors.string()
-    is_number = text.cast(pl.Float64, strict=False).is_not_null()
-    frame = frame.with_columns(pl.when(is_number).then(text).otherwise(text.str.replace(formula, "'$1")))
-    frame.columns = pl.Series(frame.columns, dtype=pl.String).str.replace(formula, "'$1").to_list()
-    return frame

@@ -12,7 +12,7 @@ from doorstep.history.fields import form_of
 from doorstep.history.ledger import ROW, Ledger
 from doorstep.history.mapping import LOCAL, Mapping
 from doorstep.history.moments import END_OF_DAY
-from doorstep.history.schema import NUMBER, TEXT, TIME
+from doorstep.history.schema import TEXT, TIME, with_optional
 from doorstep.history.times import CLOCK, DAY
 from doorstep.history.values import each_distinct, in_parallel
 from doorstep.history.zones import zone_of_place
@@ -147,9 +147,7 @@ def _zones(frame: pl.DataFrame, place: str) -> pl.Series:
     if place == "scan" and "city" not in frame.columns:
         names[-1] = "location_id"
     # A hundredth of a degree is about a kilometre.
-    parts = [col(n).round(2) if n in frame.columns else pl.lit(None, NUMBER).alias(n) for n in (lat, lon)]
-    parts += [col(n) if n in frame.columns else pl.lit(None, TEXT).alias(n) for n in names]
-    places = frame.with_columns(parts).select(lat, lon, *names)
+    places = with_optional(frame, lat, lon, *names).select(col(lat, lon).round(2), *names)
     distinct = places.unique()
     distinct = distinct.with_columns(zone=pl.Series([zone_of_place(*row) for row in distinct.iter_rows()], dtype=TEXT))
     return places.join(distinct, on=places.columns, how="left", nulls_equal=True, maintain_order="left")["zone"]

@@ -8,8 +8,9 @@ import polars as pl
 from polars import col
 
 from doorstep.errors import InputError
-from doorstep.history.schema import NUMBER, TEXT
+from doorstep.history.schema import NUMBER, TEXT, with_optional
 from doorstep.history.side_tables import read_table
+from doorstep.history.values import country_code, each_distinct
 
 # Latitude and longitude, by country ("" for any) and postcode without its spaces.
 Postcodes = dict[str, dict[str, list[float]]]
@@ -27,7 +28,8 @@ def read_postcodes(source: Any) -> Postcodes:
         raise InputError(
             f'Postcode "{row["postcode"]}" lies at {row["lat"]}, {row["lon"]}. Give lat and lon in degrees.'
         )
-    country = col("country").str.to_uppercase().fill_null("") if "country" in table else pl.lit("")
+    written = with_optional(table, "country")["country"]
+    country = each_distinct(written, country_code, TEXT).fill_null(written).fill_null("")
     return _averaged(
         table.with_columns(col("postcode").str.replace_all(_SEPARATORS, "").str.to_uppercase(), country=country)
     )
@@ -52,10 +54,10 @@ def placed(table: pl.DataFrame, postcodes: Postcodes) -> pl.DataFrame:
         lat, lon, postcode, country = (f"{end}{part}" for part in ("lat", "lon", "postcode", "country"))
         if postcode not in table:
             continue
-        table = table.with_columns(pl.lit(None, NUMBER).alias(name) for name in (lat, lon) if name not in table)
-        asked = table.select(
+        table = with_optional(table, lat, lon)
+        asked = with_optional(table, country).select(
             postcode=pl.when((col(lat) + col(lon)).is_null()).then(postcode),
-            country=col(country) if country in table else pl.lit(None, TEXT),
+            country=country,
         )
         rows = [(*key, *at) for key in asked.drop_nulls("postcode").unique().rows() if (at := find(postcodes, *key))]
         found = pl.DataFrame(rows, {"postcode": TEXT, "country": TEXT, lat: NUMBER, lon: NUMBER}, orient="row")

@@ -86,3 +86,12 @@ PLACE_COLUMNS = ("location_id", "lat", "lon", "postcode", "city", "country")
 REVISABLE_COLUMNS = ("courier_id", "carrier", "service", "promised_at")
 # The statuses that end a shipment, one way or the other.
 ENDINGS = (*ARRIVALS["delivered"], *FAILURES)
+
+# When an event became known. A feed that does not say is taken to be instant.
+KNOWN_AT = pl.coalesce("^received_at$", "occurred_at")
+
+
+def with_optional(table: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """With an empty column for each of these fields that the table lacks."""
+    kinds = SHIPMENT_COLUMNS | EVENT_COLUMNS
+    return table.with_columns(pl.lit(None, kinds[name]).alias(name) for name in names if name not in table)

@@ -5,9 +5,9 @@ from datetime import date, datetime, time
 from functools import cache, lru_cache
 from zoneinfo import available_timezones
 
-from doorstep.history.moments import end_of_day, parse_moment, read_moment, zone_named
+from doorstep.history.moments import end_of_day, parse_moment, read_moment
 from doorstep.history.wording import words_of
-from doorstep.places import zone_at, zones_of
+from doorstep.places import main_zone, zone_at, zones_of
 
 # Each zone holds from its postcode prefix up to the next. A district that straddles a boundary takes one side.
 _POSTCODE_ZONES = {
@@ -22,16 +22,6 @@ _POSTCODE_ZONES = {
     "7 Australia/Hobart 8 Australia/Sydney 9 Australia/Brisbane",
     "ES": "0 Europe/Madrid 35 Atlantic/Canary 36 Europe/Madrid 38 Atlantic/Canary 39 Europe/Madrid",
     "PT": "1 Europe/Lisbon 95 Atlantic/Azores",
-}
-# Countries with several zones, in which nearly everyone keeps one.
-_MAIN_ZONES = {
-    "CL": "America/Santiago",
-    "CN": "Asia/Shanghai",
-    "EC": "America/Guayaquil",
-    "ES": "Europe/Madrid",
-    "NZ": "Pacific/Auckland",
-    "PT": "Europe/Lisbon",
-    "UA": "Europe/Kyiv",
 }
 
 
@@ -48,7 +38,7 @@ def zone_of_place(
         return zone
     if country and postcode and (zone := _zone_of_postcode(country, postcode)):
         return zone
-    if country and (zone := _zone_of_country(country)):
+    if country and (zone := main_zone(country)):
         return zone
     zone = _zones_by_city().get(words_of(city.split(",")[0])) if city else None
     return zone if not country or zone in zones_of(country) else None
@@ -63,13 +53,6 @@ def _zone_of_postcode(country: str, postcode: str) -> str | None:
         return None
     zone = words[2 * index + 1]
     return zone if "/" in zone else f"America/{zone}"
-
-
-@cache
-def _zone_of_country(country: str) -> str | None:
-    zones = zones_of(country)
-    clocks = {tuple(zone_named(zone).utcoffset(datetime(2025, month, 1)) for month in (1, 7)) for zone in zones}
-    return zones[0] if len(clocks) == 1 else _MAIN_ZONES.get(country)
 
 
 @cache

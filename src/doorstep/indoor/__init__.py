@@ -1,8 +1,8 @@
 """Couriers inside buildings, after TransLoc (Yang et al., MobiCom 2020): true arrivals, live places and dispatch."""
 
-from doorstep.indoor.locator import Candidate, Locator, Place
+from doorstep.indoor.live.locator import Candidate, Locator, Place
+from doorstep.indoor.live.playback import locate
 from doorstep.indoor.model import Correction, IndoorModel, Recipe
-from doorstep.indoor.replay import locate
 from doorstep.indoor.saving import load
 from doorstep.indoor.scoring.evaluation import evaluate
 from doorstep.indoor.summary import report

@@ -10,17 +10,17 @@ from polars import col
 from doorstep.arrays import Floats
 from doorstep.errors import InputError
 from doorstep.history import History
-from doorstep.history.schema import TIME
-from doorstep.indoor.correctors import Boosted, Networks, arrivals_s, within_order
-from doorstep.indoor.features import experience_of, with_features
-from doorstep.indoor.groups import consistency_of
-from doorstep.indoor.legs import legs_of
+from doorstep.history.schema import with_optional
+from doorstep.indoor.arrivals.correctors import Boosted, Networks, arrivals_s, within_order
+from doorstep.indoor.arrivals.features import experience_of, with_features
+from doorstep.indoor.arrivals.groups import consistency_of
+from doorstep.indoor.arrivals.timeline import Timeline
+from doorstep.indoor.doors.visits import Doors, check_clocks, observe
 from doorstep.indoor.merchants import Directory, read_merchants
-from doorstep.indoor.pickups import pickups_of, with_optional
-from doorstep.indoor.timeline import Timeline
+from doorstep.indoor.pickups import pickups_of
 from doorstep.indoor.tracks import Tracks, instant, read_trajectories, reading_of, seconds
-from doorstep.indoor.visits import Doors, check_clocks, observe
-from doorstep.indoor.walks import Walks
+from doorstep.indoor.walks.buildings import Walks
+from doorstep.indoor.walks.legs import legs_of
 
 CORRECTORS = ("timeline", "networks", "boosted")
 
@@ -56,7 +56,7 @@ class Correction:
 
         A correction looks at the pickup, so the event is received no sooner: models trained on this see nothing early.
         """
-        events = with_optional(self.original.events, received_at=TIME).with_row_index()
+        events = with_optional(self.original.events, "received_at").with_row_index()
         times = self.arrivals.select("shipment_id", "reported_at", "corrected_at", "picked_up_at")
         events = events.with_columns(known=self.original.known_at()).join(times, on="shipment_id", how="left")
         status, at = col("status"), col("occurred_at")

@@ -5,15 +5,11 @@ from polars import col
 
 from doorstep.errors import InputError
 from doorstep.history import History
-from doorstep.history.schema import TEXT, TIME
+from doorstep.history.schema import with_optional
 from doorstep.indoor.merchants import Directory
 from doorstep.indoor.tracks import seconds
 
 _USUAL_PROMISE_S = 1800
-
-
-def with_optional(table: pl.DataFrame, **columns: pl.DataType) -> pl.DataFrame:
-    return table.with_columns(pl.lit(None, kind).alias(name) for name, kind in columns.items() if name not in table)
 
 
 def pickups_of(history: History, directory: Directory) -> pl.DataFrame:
@@ -26,7 +22,7 @@ def pickups_of(history: History, directory: Directory) -> pl.DataFrame:
         raise InputError(
             "The history has no origin_id, which names each order's merchant. Add --column origin_id=NAME."
         )
-    events = with_optional(history.events, courier_id=TEXT).drop_nulls("occurred_at").sort("occurred_at")
+    events = with_optional(history.events, "courier_id").drop_nulls("occurred_at").sort("occurred_at")
     at, status = seconds("occurred_at"), col("status")
     events = events.with_columns(at=at, picked_up=at.filter(status == "picked_up").min().over("shipment_id"))
     before = col("at") <= col("picked_up")
@@ -42,7 +38,7 @@ def pickups_of(history: History, directory: Directory) -> pl.DataFrame:
             delivered=col("at").filter(status == "delivered").min(),
         )
     )
-    shipments = with_optional(history.shipments, courier_id=TEXT, promised_at=TIME)
+    shipments = with_optional(history.shipments, "courier_id", "promised_at")
     rows = shipments.join(orders, on="shipment_id").select(
         "shipment_id",
         "reported",

@@ -2,7 +2,6 @@
 
 import io
 import json
-import tempfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,17 @@ import xxhash
 from safetensors import SafetensorError
 
 from doorstep.errors import InputError
-from doorstep.indoor.closing import Closing
-from doorstep.indoor.correctors import Boosted, Networks
-from doorstep.indoor.entries import Detector
+from doorstep.indoor.arrivals.closing import Closing
+from doorstep.indoor.arrivals.correctors import Boosted, Networks
+from doorstep.indoor.arrivals.timeline import Timeline
+from doorstep.indoor.doors.entries import Detector
+from doorstep.indoor.doors.visits import Doors
 from doorstep.indoor.forests import Trees
 from doorstep.indoor.merchants import Directory
 from doorstep.indoor.model import IndoorModel, Recipe
 from doorstep.indoor.networks import Stack
-from doorstep.indoor.timeline import Timeline
-from doorstep.indoor.visits import Doors
-from doorstep.indoor.walks import Building, Walks
+from doorstep.indoor.walks.buildings import Building, Walks
+from doorstep.saving import write_atomically
 
 FORMAT = 1
 FILE = "indoor.safetensors"
@@ -53,10 +53,7 @@ def save(model: IndoorModel, folder: Path) -> None:
     arrays: Arrays = {}
     manifest = {"format": FORMAT, "model": _pack(model, arrays)}
     arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        Path(scratch, FILE).write_bytes(safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)}))
-        Path(scratch, FILE).replace(folder / FILE)
+    write_atomically(folder / FILE, safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)}))
 
 
 def load(folder: str | Path) -> IndoorModel:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.indoor.features import FEATURES
+from doorstep.indoor.arrivals.features import FEATURES
 from doorstep.indoor.model import Correction, IndoorModel
 from doorstep.indoor.summary_paths import graphs, one_visit
 from doorstep.indoor.tracks import read_trajectories, reading_of

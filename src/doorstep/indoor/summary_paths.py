@@ -10,10 +10,10 @@ import polars as pl
 from polars import col
 
 from doorstep.arrays import Floats
+from doorstep.indoor.live.playback import Playback
 from doorstep.indoor.merchants import metres
 from doorstep.indoor.model import Correction, IndoorModel
-from doorstep.indoor.replay import Replay
-from doorstep.indoor.walks import Building
+from doorstep.indoor.walks.buildings import Building
 from doorstep.reporting import Block, Chart, Section, Table
 from doorstep.reporting.charts import COLOURS, INK, MUTED, draw, shortened
 
@@ -80,11 +80,11 @@ def one_visit(model: IndoorModel, correction: Correction, trajectories: pl.DataF
     courier, entered_at = visit["courier_id"], visit["entered_at"]
     ended_at = min(visit["picked_up_at"], visit["corrected_at"] + timedelta(minutes=2))
     fixes = trajectories.filter(courier_id=courier)
-    replay = Replay(model, correction.original, fixes, entered_at.timestamp())
+    playback = Playback(model, correction.original, fixes, entered_at.timestamp())
     ticks = [
         (after_s, place)
         for after_s in range(0, int((ended_at - entered_at).total_seconds()) + 1, 10)
-        if (place := replay.locator.place(courier, replay.until(entered_at.timestamp() + after_s)))
+        if (place := playback.locator.place(courier, playback.until(entered_at.timestamp() + after_s)))
         and place.merchant_id
     ]
     steps = [next(run) for _, run in groupby(ticks, lambda tick: (tick[1].merchant_id, tick[1].state))]

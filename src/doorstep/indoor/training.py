@@ -9,17 +9,17 @@ from polars import col
 
 from doorstep.errors import InputError
 from doorstep.history import History
-from doorstep.indoor.correctors import Boosted, Networks, arrivals_s
-from doorstep.indoor.entries import read_labels
-from doorstep.indoor.features import experience_of, importance, with_features
-from doorstep.indoor.legs import legs_of, length_of
+from doorstep.indoor.arrivals.correctors import Boosted, Networks, arrivals_s
+from doorstep.indoor.arrivals.features import experience_of, importance, with_features
+from doorstep.indoor.arrivals.timeline import fit_timeline
+from doorstep.indoor.doors.entries import read_labels
+from doorstep.indoor.doors.visits import Doors, check_clocks, learn_doors, observe
 from doorstep.indoor.merchants import Directory, read_merchants
 from doorstep.indoor.model import IndoorModel, Recipe
 from doorstep.indoor.pickups import pickups_of
-from doorstep.indoor.timeline import fit_timeline
 from doorstep.indoor.tracks import Tracks, read_trajectories, reading_of
-from doorstep.indoor.visits import Doors, check_clocks, learn_doors, observe
-from doorstep.indoor.walks import fit_walks
+from doorstep.indoor.walks.buildings import fit_walks
+from doorstep.indoor.walks.legs import legs_of, length_of
 
 _LEAST_PICKUPS = 50
 

@@ -1,7 +1,6 @@
 """The state of an unfinished descent, in one safetensors file."""
 
 import json
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from doorstep.errors import InputError
+from doorstep.saving import write_atomically
 
 # The steps taken, and the step and validation loss of the best weights.
 Position = tuple[int, int, float]
@@ -27,11 +27,9 @@ class Checkpoint:
         named = {f"{name}.{k}": tensor for name, group in tensors.items() for k, tensor in enumerate(group)}
         for k, state in optimiser.state_dict()["state"].items():
             named |= {f"optimiser.{k}.{name}": tensor for name, tensor in state.items()}
-        with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
-            written = Path(scratch, self.path.name)
-            about = {"identity": self.identity, "position": json.dumps(position)}
-            safetensors.torch.save_file({name: tensor.detach().cpu() for name, tensor in named.items()}, written, about)
-            written.replace(self.path)
+        about = {"identity": self.identity, "position": json.dumps(position)}
+        on_cpu = {name: tensor.detach().cpu() for name, tensor in named.items()}
+        write_atomically(self.path, safetensors.torch.save(on_cpu, about))
 
     @torch.no_grad()
     def load(self, tensors: dict[str, list[Tensor]], optimiser: torch.optim.Optimizer) -> Position | None:

@@ -3,17 +3,17 @@
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from typing import Any
 
 from doorstep.errors import InputError
 from doorstep.features.survey import Survey
-from doorstep.history.moments import end_of_day, parse_moment, read_moment
+from doorstep.history.moments import parse_moment, read_moment
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, NUMBER, SHIPMENT_COLUMNS, TIME
 from doorstep.history.values import country_code, usable_coordinates
 from doorstep.history.wording import status_of
-from doorstep.history.zones import zone_of_place
+from doorstep.history.zones import parse_promise
 
 Row = dict[str, Any]
 
@@ -26,7 +26,6 @@ _SHIPMENT = _kinds(SHIPMENT_COLUMNS) | {"ship_at": datetime, "handling_hours": f
 _EVENT = _kinds(EVENT_COLUMNS)
 _PLACES = ("origin_", "destination_", "")
 _COORDINATES = [(f"{place}lat", f"{place}lon") for place in _PLACES]
-_ENDS_OF_DAYS = ("promised_at", "occurred_at")
 _YEARS, _LARGEST, _MOST_HANDLING_HOURS = (1990, 2099), 1e30, 24 * 366
 
 
@@ -76,7 +75,7 @@ def checked_moment(name: str, value: Any, timezone: str | None) -> datetime:
 def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, place: str) -> Row:
     """By the rules for a file's cells. `place` starts the names of the fields whose zone a date is read in."""
     row: Row = {}
-    days: dict[str, date] = {}
+    by_place: dict[str, Any] = {}
     for name, value in given.items():
         kind = kinds.get(name)
         if kind is None:
@@ -94,16 +93,16 @@ def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, pla
         elif kind is str:
             if text := _RULES.get(name, _label)(str(value).removesuffix(".0") if type(value) is float else str(value)):
                 row[name] = text
-        elif name in _ENDS_OF_DAYS and not isinstance(value := read_moment(value), datetime):
-            days[name] = value
+        elif name == "promised_at" or (name == "occurred_at" and not isinstance(value := read_moment(value), datetime)):
+            by_place[name] = value
         else:
             row[name] = checked_moment(name, value, survey.timezone)
     for lat, lon in _COORDINATES:
         if (lat in row or lon in row) and not usable_coordinates(row.get(lat, math.inf), row.get(lon, math.inf)):
             row = {name: value for name, value in row.items() if name not in (lat, lon)}
-    for name, day in days.items():
-        zone = zone_of_place(*(row.get(place + part) for part in ("lat", "lon", "country", "postcode")))
-        row[name] = checked_moment(name, end_of_day(day, zone or survey.timezone), None)
+    for name, value in by_place.items():
+        parts = {part: row.get(place + part) for part in ("lat", "lon", "country", "postcode")}
+        row[name] = checked_moment(name, parse_promise(value, survey.timezone, **parts), None)
     return row
 
 

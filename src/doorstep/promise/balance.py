@@ -14,7 +14,7 @@ CONFIDENCES = np.array([*range(500, 1000, 5), 998]) / 1000
 
 def day_ends(forecast: Forecast) -> Floats:
     """The end of the local day of each of CONFIDENCES, in hours since 1970, of shape (rows, confidences)."""
-    hours, regions = forecast.quantiles(CONFIDENCES.tolist()).view(np.int64) / 3.6e9, forecast.questions["region"]
+    hours, regions = forecast.quantile_hours(CONFIDENCES.tolist()), forecast.questions["region"]
     for region in np.unique(regions):
         starts, own = forecast.days[region]["start"], hours[regions == region]
         next_days = np.searchsorted(starts, own, "right").clip(max=len(starts) - 1)

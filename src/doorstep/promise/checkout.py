@@ -26,6 +26,7 @@ MOST_QUOTES = 500
 # A carrier's service is offered while its arrivals, which fade with age, add up to this many.
 _FEWEST_ARRIVALS = 5
 _ORDER_TERMS = ("confidence", "deadline")
+_ORDER_FIELDS = {*_ORDER_TERMS, "earliest", "likeliest", "latest", "timezone", "quantiles", "days", "never_arrives"}
 
 
 @dataclass
@@ -42,11 +43,11 @@ class Checkout:
     def __init__(self, model: Model, conditions: Conditions | None = None) -> None:
         self.model, self.conditions = model, conditions or model.conditions
 
-    def quote(self, **fields: Any) -> Answer:
+    def quote(self, /, **fields: Any) -> Answer:
         """For a shipment's fields, with `confidence`, `day_cost`, `deadline`, `warehouse` and `compare`."""
         return self.answer([self.parcel(fields, datetime.now(UTC))])[0]
 
-    def cart(self, parcels: Sequence[Mapping[str, Any]], **shared: Any) -> Answer:
+    def cart(self, /, parcels: Sequence[Mapping[str, Any]], **shared: Any) -> Answer:
         """A promise for each parcel, and for each order: the parcels with one `order_id`, or with none."""
         return self.answer_cart(self.parcels({**shared, "parcels": parcels}, datetime.now(UTC)))
 
@@ -193,11 +194,6 @@ class Checkout:
     def _described(self, questions: Sequence[Question]) -> tuple[Forecast, Rows]:
         shipments, scans = [question.shipment for question in questions], [question.scans for question in questions]
         return self.model.quotes(shipments, scans, [to_hours(one.as_of) for one in questions], self.conditions)
-
-
-_ORDER_FIELDS = {
-    *("earliest", "likeliest", "latest", "confidence", "timezone", "quantiles", "days", "never_arrives", "deadline")
-}
 
 
 def _rank(option: Answer) -> tuple[bool, date, float]:

@@ -18,8 +18,7 @@ def next_shown(shown: Floats, forecast: Forecast) -> tuple[Floats, Bools]:
     stays while it holds the forecast's middle half, its expected moment lies within the forecast's own window, and
     what is left of it is under twice as wide as that. A row with no forecast keeps its window.
     """
-    times = forecast.quantiles(_LEVELS)
-    first, low, middle, high, last = np.where(np.isnat(times), np.nan, times.view(np.int64) / 3.6e9).T
+    first, low, middle, high, last = forecast.quantile_hours(_LEVELS).T
     earliest, expected, latest = shown.T
     holds = (earliest <= low) & (high <= latest) & (first <= expected) & (expected <= last)
     holds &= last - first >= _NARROWED * (latest - np.maximum(earliest, forecast.questions["as_of"]))

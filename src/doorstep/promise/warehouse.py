@@ -55,10 +55,10 @@ def _cutoffs(given: Any) -> tuple[time | None, ...]:
         raise InputError(f"A warehouse needs a cut-off on at least one weekday, like {_EXAMPLE}.")
     cutoffs: list[time | None] = [None] * 7
     # A single day overrides a range, whichever is written first.
-    for days, clock in sorted(given.items(), key=lambda item: "-" not in item[0]):
-        ends = days.lower().split("-")
+    for days, clock in sorted(given.items(), key=lambda item: "-" not in str(item[0])):
+        ends = str(days).lower().split("-")
         if len(ends) > 2 or not set(ends) <= set(WEEKDAYS):
-            raise InputError(f'"{days[:40]}" is not a weekday or a range of them, such as sat or mon-fri.')
+            raise InputError(f'"{str(days)[:40]}" is not a weekday or a range of them, such as sat or mon-fri.')
         cutoff = _parsed(time, clock, "a local time like 15:00")
         first, last = WEEKDAYS.index(ends[0]), WEEKDAYS.index(ends[-1])
         for day in range(first, first + (last - first) % 7 + 1):

@@ -15,7 +15,7 @@ from starlette.concurrency import run_in_threadpool
 
 from doorstep.calendars import to_hours
 from doorstep.indoor import IndoorModel, Locator, load
-from doorstep.indoor.locator import STATES
+from doorstep.indoor.live.locator import STATES
 from doorstep.indoor.tracks import COLUMNS
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from doorstep.indoor.live.playback import Playback
 from doorstep.indoor.merchants import metres
-from doorstep.indoor.replay import Replay
 from doorstep.indoor.scoring.location import latest
 from doorstep.indoor.tracks import POINT, Tracks, seconds
 
@@ -15,7 +15,7 @@ _MOST_ORDERS = 300
 
 
 def score_dispatch(
-    replay: Replay, orders: pl.DataFrame, tracks: Tracks, truth: dict[str, pl.DataFrame]
+    playback: Playback, orders: pl.DataFrame, tracks: Tracks, truth: dict[str, pl.DataFrame]
 ) -> dict[str, Any]:
     """Each order, when it is assigned, is offered to the couriers who are then in the mall, if there are two or more.
 
@@ -31,11 +31,11 @@ def score_dispatch(
     inside = latest(offered.join(truth["couriers"], how="cross"), nearest, "courier_id").drop_nulls("true_id")
     crowds = inside.sort("courier_id").partition_by("shipment_id", as_dict=True)
 
-    locator, choices, second_walks_s, saved_s = replay.locator, [], [], []
+    locator, choices, second_walks_s, saved_s = playback.locator, [], [], []
     for shipment, courier, merchant, before, at_s in orders[
         "shipment_id", "courier_id", "merchant_id", "before", "assigned"
     ].rows():
-        moment = replay.until(at_s - 0.001)
+        moment = playback.until(at_s - 0.001)
         if before is not None:
             second_walks_s.append(paces[courier] * walk_s[before, merchant])
             saved_s.append(second_walks_s[-1] if locator.hand_over(courier, merchant, moment) else 0.0)

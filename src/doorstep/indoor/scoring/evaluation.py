@@ -13,9 +13,9 @@ from polars import col
 from doorstep.arrays import Floats
 from doorstep.errors import InputError
 from doorstep.history import History, read
-from doorstep.indoor.correctors import arrivals_s
+from doorstep.indoor.arrivals.correctors import arrivals_s
+from doorstep.indoor.live.playback import Playback
 from doorstep.indoor.model import Correction, IndoorModel, Recipe, arrivals_table
-from doorstep.indoor.replay import Replay
 from doorstep.indoor.scoring.dispatch import score_dispatch
 from doorstep.indoor.scoring.location import score_locations
 from doorstep.indoor.tracks import Tracks, read_trajectories, seconds
@@ -110,6 +110,6 @@ def _score_live(
 ) -> dict[str, Any]:
     start_s = orders.select(col("assigned").min()).item()
     legs = orders.sort("shipment_id").gather_every(-(-len(orders) // _MOST_LEGS))
-    replay = Replay(model, history, trajectories.join(legs, on="courier_id", how="semi"), start_s)
-    scores = score_locations(replay, legs, trajectories, truth)
-    return scores | {"dispatch": score_dispatch(Replay(model, history, trajectories, start_s), orders, tracks, truth)}
+    playback = Playback(model, history, trajectories.join(legs, on="courier_id", how="semi"), start_s)
+    scores = score_locations(playback, legs, trajectories, truth)
+    return scores | {"dispatch": score_dispatch(Playback(model, history, trajectories, start_s), orders, tracks, truth)}

@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 from polars import col
 
-from doorstep.indoor.progress import NEAR_S
-from doorstep.indoor.replay import Replay, places_table
+from doorstep.indoor.live.playback import Playback, places_table
+from doorstep.indoor.live.progress import NEAR_S
 from doorstep.indoor.scoring import baselines
 from doorstep.indoor.tracks import seconds
 
@@ -33,22 +33,24 @@ def latest(rows: pl.DataFrame, changes: pl.DataFrame, by: str) -> pl.DataFrame:
     return rows.sort("at", maintain_order=True).join_asof(changes.sort("at"), on="at", by=by, check_sortedness=False)
 
 
-def follow(replay: Replay, ticks: pl.DataFrame) -> pl.DataFrame:
+def follow(playback: Playback, ticks: pl.DataFrame) -> pl.DataFrame:
     """The ticks, with the locator's `merchant_id` and `confidence`."""
-    places = [replay.locator.place(courier, replay.until(at)) for courier, at in ticks["courier_id", "at"].iter_rows()]
+    places = [
+        playback.locator.place(courier, playback.until(at)) for courier, at in ticks["courier_id", "at"].iter_rows()
+    ]
     answers = places_table([place for place in places if place]).select("merchant_id", "confidence")
     return ticks.filter(pl.Series([place is not None for place in places])).hstack(answers)
 
 
 def score_locations(
-    replay: Replay, legs: pl.DataFrame, trajectories: pl.DataFrame, truth: dict[str, pl.DataFrame]
+    playback: Playback, legs: pl.DataFrame, trajectories: pl.DataFrame, truth: dict[str, pl.DataFrame]
 ) -> dict[str, Any]:
     nearest = truth["nearest"].select("courier_id", "merchant_id", at=seconds("since"))
     ticks = ticks_of(legs, nearest)
     outside = legs.filter(col("entered") == col("set_off")).select("courier_id", at=col("entered") - _STILL_OUTSIDE_S)
-    asked = follow(replay, pl.concat([ticks, outside], how="diagonal").sort("at", maintain_order=True))
+    asked = follow(playback, pl.concat([ticks, outside], how="diagonal").sort("at", maintain_order=True))
     followed, too_soon = asked.drop_nulls("shipment_id"), asked.filter(col("shipment_id").is_null())
-    reported = baselines.by_position(_during(legs, trajectories), replay.locator.model.directory)
+    reported = baselines.by_position(_during(legs, trajectories), playback.locator.model.directory)
     reported["fingerprint"] = baselines.by_fingerprint(_during(legs, truth["scans"]), truth["survey"])
     answers = {"transloc": followed}
     answers |= {

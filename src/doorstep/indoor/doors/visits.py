@@ -8,12 +8,12 @@ from polars import col
 
 from doorstep.arrays import Floats, Ints
 from doorstep.errors import InputError
-from doorstep.indoor.closing import sight
-from doorstep.indoor.entries import ENTRY_COST, EXIT_COST, Approach, Detector, fit_detector
-from doorstep.indoor.gates import entry_fix, find_gates, through_gate
+from doorstep.indoor.arrivals.closing import sight
+from doorstep.indoor.doors.entries import ENTRY_COST, EXIT_COST, Approach, Detector, fit_detector
+from doorstep.indoor.doors.gates import entry_fix, find_gates, through_gate
+from doorstep.indoor.doors.windows import likeliest_states, stays, windows_of
 from doorstep.indoor.merchants import Directory, metres
 from doorstep.indoor.tracks import AT, POINT, Tracks, turning_point_s
-from doorstep.indoor.windows import likeliest_states, stays, windows_of
 from doorstep.progress import track
 
 SHORT_VISIT_S = 30

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from doorstep.arrays import Floats, Ints
+from doorstep.evaluation.pages.trips import FEWEST_PARCELS, WEEKDAYS
 from doorstep.evaluation.result import Backtest
 from doorstep.evaluation.trip_metrics import at_dispatch
-from doorstep.evaluation.trip_page import FEWEST_PARCELS, WEEKDAYS
 from doorstep.features.encoding import encode, hours_of
 from doorstep.features.rows import NO_SPELLS, Rows
 from doorstep.features.states import states_at

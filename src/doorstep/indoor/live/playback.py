@@ -10,15 +10,15 @@ from polars import col
 
 from doorstep.history import History, parse_moment
 from doorstep.history.schema import TIME
-from doorstep.indoor.locator import Locator, Place
-from doorstep.indoor.memory import event_rows, fix_rows, shipment_rows
+from doorstep.indoor.live.locator import Locator, Place
+from doorstep.indoor.live.memory import event_rows, fix_rows, shipment_rows
 from doorstep.indoor.model import IndoorModel
 from doorstep.indoor.tracks import read_trajectories, reading_of
 
 _LOOK_BACK_S = 4 * 3600
 
 
-class Replay:
+class Playback:
     """Each call of `until` must be for a moment no earlier than the last."""
 
     def __init__(self, model: IndoorModel, history: History, trajectories: pl.DataFrame, start_s: float):
@@ -67,12 +67,12 @@ def locate(
     moment = parse_moment(
         as_of or fixes.select(col("recorded_at").max()).item() or history.last_moment, history.timezone
     )
-    replay = Replay(model.with_merchants(history=history), history, fixes, moment.timestamp())
-    replay.until(moment.timestamp())
+    playback = Playback(model.with_merchants(history=history), history, fixes, moment.timestamp())
+    playback.until(moment.timestamp())
     if rank_for is None:
-        table = places_table(replay.locator.places(moment, couriers))
+        table = places_table(playback.locator.places(moment, couriers))
     else:
-        ranked = replay.locator.rank(rank_for, moment, couriers=couriers)
+        ranked = playback.locator.rank(rank_for, moment, couriers=couriers)
         table = places_table([candidate.place for candidate in ranked])
         table = table.insert_column(1, pl.Series("seconds", [candidate.seconds for candidate in ranked], pl.Float64))
     return table.with_columns(as_of=pl.lit(moment, TIME))

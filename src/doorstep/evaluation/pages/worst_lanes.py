@@ -6,8 +6,8 @@ import polars as pl
 from polars import col
 
 from doorstep.evaluation.metrics import METRICS, hours
+from doorstep.evaluation.pages.figures import Unit, percent
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import Unit, percent
 from doorstep.reporting import Section, Table
 
 FEWEST_SHIPMENTS, SHOWN = 15, 10

@@ -13,7 +13,7 @@ from doorstep.features.sequences import Sequences
 from doorstep.history.schema import STATUSES
 from doorstep.models.learner import Settings
 from doorstep.models.loop import Recipe, arrays_of, best_device, descend, restored, seeded
-from doorstep.models.lstm_inputs import LABELS, STATIC, STEP, Inputs
+from doorstep.models.lstm.inputs import LABELS, STATIC, STEP, Inputs
 
 # Four embeddings of 16 and the 14 numbers make the published 78 static dimensions.
 EMBEDDING, HEAD = 16, 128

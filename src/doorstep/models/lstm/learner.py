@@ -13,10 +13,10 @@ from doorstep.features.survey import Survey
 from doorstep.forecast import Curves
 from doorstep.models.knots import KNOTS
 from doorstep.models.learner import Examples, Learner, Settings, folds_of
-from doorstep.models.lstm_inputs import LABELS, Inputs, scales
+from doorstep.models.lstm.inputs import LABELS, Inputs, scales
 
 if TYPE_CHECKING:
-    from doorstep.models.lstm_network import Network
+    from doorstep.models.lstm.network import Network
 
 _FOLDS = 8
 
@@ -29,7 +29,7 @@ class Lstm(Learner):
 
     @classmethod
     def fit(cls, examples: Examples, settings: Settings) -> Self:
-        from doorstep.models.lstm_network import fit
+        from doorstep.models.lstm.network import fit
 
         options = settings.options
         if not (1 <= options["width"] <= 2048 and options["most_steps"] >= 1):
@@ -75,7 +75,7 @@ class Lstm(Learner):
 
     @cached_property
     def _network(self) -> "Network":
-        from doorstep.models.lstm_network import Network
+        from doorstep.models.lstm.network import Network
 
         return Network.of(self.arrays, self.facts)
 

@@ -10,10 +10,10 @@ from doorstep.arrays import Bools, Floats
 from doorstep.errors import InputError
 from doorstep.history import read_table
 from doorstep.history.schema import TEXT, TIME
+from doorstep.indoor.doors.windows import LEAST_DISTANCE, LEAST_SPEED, Windows, likeliest_states, stays
 from doorstep.indoor.forests import Trees
 from doorstep.indoor.merchants import refuse_rows
 from doorstep.indoor.tracks import AT, GPS, TYPE, UNKNOWN, seconds
-from doorstep.indoor.windows import LEAST_DISTANCE, LEAST_SPEED, Windows, likeliest_states, stays
 
 WATCHED_M = 500
 # Leaving takes more evidence than entering: a false exit would restart the walk of a courier who is only waiting.

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from doorstep.evaluation.wording import spoken
+from doorstep.evaluation.pages.figures import spoken
 from doorstep.reporting import Chart
 from doorstep.reporting.charts import COLOURS, MUTED, draw, shortened
 

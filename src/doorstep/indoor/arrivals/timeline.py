@@ -13,8 +13,18 @@ import polars as pl
 from polars import col
 
 from doorstep.arrays import Floats, Ints
-from doorstep.indoor.closing import Closing, Sightings
-from doorstep.indoor.legs import FROM_GATE, KINDS, QUANTILES, SLACK_S, STREET, TAILS, Effects, length_of, seconds_of
+from doorstep.indoor.arrivals.closing import Closing, Sightings
+from doorstep.indoor.walks.legs import (
+    FROM_GATE,
+    KINDS,
+    QUANTILES,
+    SLACK_S,
+    STREET,
+    TAILS,
+    Effects,
+    length_of,
+    seconds_of,
+)
 from doorstep.progress import track
 
 _ROUNDS, _WALKS = 12, len(QUANTILES)

@@ -7,9 +7,9 @@ import polars as pl
 from polars import col
 
 from doorstep.arrays import Floats, Ints
-from doorstep.indoor.features import FEATURES, matrix_of
+from doorstep.indoor.arrivals.features import FEATURES, matrix_of
+from doorstep.indoor.arrivals.groups import group_couriers
 from doorstep.indoor.forests import Trees
-from doorstep.indoor.groups import group_couriers
 from doorstep.indoor.networks import Lesson, Stack
 
 _WIDTH = 48

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from doorstep.arrays import Floats
-from doorstep.indoor.closing import Sightings, sight
-from doorstep.indoor.legs import QUANTILES, length_of, seconds_of
+from doorstep.indoor.arrivals.closing import Sightings, sight
 from doorstep.indoor.merchants import Merchant
 from doorstep.indoor.model import IndoorModel
 from doorstep.indoor.tracks import AT
+from doorstep.indoor.walks.legs import QUANTILES, length_of, seconds_of
 
 NEAR_S = 30.0
 # A long step in the graph hides merchants that it does not know of, so the next one is not nearest until this close.

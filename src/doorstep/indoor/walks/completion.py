@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from doorstep.arrays import Floats
-from doorstep.indoor.legs import length_of, seconds_of
 from doorstep.indoor.networks import Lesson, Stack
 from doorstep.indoor.tracks import WALKING_MPS
+from doorstep.indoor.walks.legs import length_of, seconds_of
 
 _RANK, _WIDTH = 3, 32
 _LEAST_CELLS = 60

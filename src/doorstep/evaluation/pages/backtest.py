@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from doorstep.evaluation import (
+from doorstep.evaluation.pages import (
     breakdowns,
     calibration,
-    journey_page,
-    promise_sections,
-    representation_page,
-    trip_page,
+    journey,
+    promises,
+    representation,
+    trips,
     verdict,
     worst_lanes,
 )
+from doorstep.evaluation.pages.figures import scope
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import scope
 from doorstep.reporting import Page, Section
 
 # A section that has nothing to say about a history returns None.
@@ -23,24 +23,24 @@ SUMMARY: Sequence[Part] = (
     verdict.verdict,
     verdict.scoreboard,
     breakdowns.stage_tables,
-    promise_sections.promise_length,
-    promise_sections.late_alerts,
-    trip_page.trip_scores,
+    promises.promise_length,
+    promises.late_alerts,
+    trips.trip_scores,
 )
 REPORT: Sequence[Part] = (
     verdict.verdict,
     verdict.scoreboard,
-    promise_sections.promise_length,
-    promise_sections.late_alerts,
+    promises.promise_length,
+    promises.late_alerts,
     calibration.calibration,
     breakdowns.by_stage,
     breakdowns.by_carrier,
     breakdowns.by_week,
     worst_lanes.worst_lanes,
-    trip_page.trip_scores,
-    trip_page.trip_errors,
-    representation_page.representation,
-    journey_page.sample_shipments,
+    trips.trip_scores,
+    trips.trip_errors,
+    representation.representation,
+    journey.sample_shipments,
     verdict.method,
 )
 

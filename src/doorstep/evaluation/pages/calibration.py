@@ -7,9 +7,9 @@ import polars as pl
 from polars import col
 
 from doorstep.evaluation.metrics import QUANTILES, hours
-from doorstep.evaluation.model_charts import colours
+from doorstep.evaluation.pages.charts import colours
+from doorstep.evaluation.pages.figures import Unit
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import Unit
 from doorstep.reporting import Section
 from doorstep.reporting.charts import MUTED, draw
 

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from doorstep.evaluation.breakdowns import error_table, events_chart, stages_chart
 from doorstep.evaluation.embeddings import FEWEST_LABELS, MAPPED, EmbeddingMap
 from doorstep.evaluation.explaining import Explanation
 from doorstep.evaluation.metrics import summarise
+from doorstep.evaluation.pages.breakdowns import error_table, events_chart, stages_chart
+from doorstep.evaluation.pages.figures import Unit, interval, percent, scope, spoken
 from doorstep.evaluation.pairing import CONFIDENCE
-from doorstep.evaluation.wording import Unit, interval, percent, scope, spoken
 from doorstep.reporting import Block, Chart, Finding, Page, Section, Table
 from doorstep.reporting.charts import COLOURS, INK, MUTED, draw, label_points, shortened
 

@@ -4,9 +4,9 @@ import polars as pl
 
 from doorstep.evaluation.folds import FINISHED_QUANTILE
 from doorstep.evaluation.metrics import QUANTILES
+from doorstep.evaluation.pages.figures import Unit, interval, percent
 from doorstep.evaluation.pairing import CONFIDENCE, FEWEST_DAYS, Comparison, compare
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import Unit, interval, percent
 from doorstep.reporting import Block, Finding, Section, Table, Warn
 
 _RIVALS = {"promised": "your promise", "lightgbm": "LightGBM", "lane-median": "the lane median"}

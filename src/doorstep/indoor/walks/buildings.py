@@ -8,11 +8,11 @@ import polars as pl
 from polars import col
 
 from doorstep.arrays import Floats, Ints
-from doorstep.indoor.completion import Sparse, complete
-from doorstep.indoor.graph import parents_from, path_to, steps_between
-from doorstep.indoor.legs import FROM_GATE, Effects, length_of, seconds_of
 from doorstep.indoor.merchants import Directory, Merchant, metres
 from doorstep.indoor.tracks import WALKING_MPS
+from doorstep.indoor.walks.completion import Sparse, complete
+from doorstep.indoor.walks.graph import parents_from, path_to, steps_between
+from doorstep.indoor.walks.legs import FROM_GATE, Effects, length_of, seconds_of
 
 
 @dataclass(frozen=True)

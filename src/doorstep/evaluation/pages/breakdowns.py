@@ -4,9 +4,9 @@ import polars as pl
 from polars import col
 
 from doorstep.evaluation.metrics import summarise
-from doorstep.evaluation.model_charts import dots, lines
+from doorstep.evaluation.pages.charts import dots, lines
+from doorstep.evaluation.pages.figures import Unit, percent, spoken
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import Unit, percent, spoken
 from doorstep.reporting import Block, Chart, Section, Table
 
 MOST_CARRIERS = 15

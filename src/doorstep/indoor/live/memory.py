@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import polars as pl
 from polars import col
 
-from doorstep.history.schema import ARRIVALS, FAILURES, NUMBER, TEXT
+from doorstep.history.schema import ENDINGS, with_optional
 from doorstep.indoor.merchants import Directory, Merchant
-from doorstep.indoor.pickups import with_optional
 from doorstep.indoor.tracks import AT, COLUMNS, seconds
 
 FIXES_A_COURIER, ORDERS_A_COURIER = 90, 32
@@ -21,8 +20,7 @@ _CLOSEST_FIXES_S = 10.0
 _MOST_DERIVED = 8
 # A courier is off duty after this long without a fix.
 SILENT_S = 900.0
-_ENDINGS = (*ARRIVALS["delivered"], *FAILURES)
-_STATUSES = ("assigned", "picked_up", *_ENDINGS)
+_STATUSES = ("assigned", "picked_up", *ENDINGS)
 Value = TypeVar("Value")
 Fix = tuple[float, ...]
 
@@ -91,7 +89,7 @@ class Memory:
         order = self._order(shipment_id)
         if status == "picked_up":
             order.picked_up_s = min(order.picked_up_s, at_s)
-        elif status in _ENDINGS:
+        elif status in ENDINGS:
             order.ended_s = min(order.ended_s, at_s)
         elif math.isinf(order.assigned_s) or at_s > order.assigned_s:
             order.assigned_s, order.assigned_courier = at_s, courier_id
@@ -130,14 +128,14 @@ def fix_rows(trajectories: pl.DataFrame) -> pl.DataFrame:
 
 def shipment_rows(shipments: pl.DataFrame) -> pl.DataFrame:
     """The arguments of `Memory.add_shipment`, and `known_s`."""
-    columns = {"courier_id": TEXT, "origin_id": TEXT, "origin_lat": NUMBER, "origin_lon": NUMBER}
-    rows = with_optional(shipments, **columns).drop_nulls("origin_id")
+    columns = "courier_id", "origin_id", "origin_lat", "origin_lon"
+    rows = with_optional(shipments, *columns).drop_nulls("origin_id")
     return rows.select("shipment_id", *columns, known_s=seconds("created_at"))
 
 
 def event_rows(events: pl.DataFrame) -> pl.DataFrame:
     """The arguments of `Memory.add_event`, and `known_s`."""
-    rows = with_optional(events, courier_id=TEXT, received_at=events.schema["occurred_at"]).drop_nulls("occurred_at")
+    rows = with_optional(events, "courier_id", "received_at").drop_nulls("occurred_at")
     known_s = pl.coalesce(seconds("received_at"), seconds("occurred_at"))
     rows = rows.filter(col("status").is_in(_STATUSES))
     return rows.select("shipment_id", "status", seconds("occurred_at"), "courier_id", known_s=known_s)

@@ -1,8 +1,9 @@
 """The sections of a backtest on promises and alerts."""
 
-from doorstep.evaluation.promises import CHECKS, Offer
+from doorstep.evaluation.alerts import CHECKS
+from doorstep.evaluation.pages.figures import MISSING, Unit, percent
+from doorstep.evaluation.promises import Offer
 from doorstep.evaluation.result import Backtest
-from doorstep.evaluation.wording import MISSING, Unit, percent
 from doorstep.reporting import Block, Finding, Section, Table
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from doorstep.evaluation.pages.figures import MISSING, Unit, percent
 from doorstep.evaluation.questions import local
 from doorstep.evaluation.result import Backtest
 from doorstep.evaluation.trip_metrics import TRIP_METRICS, at_dispatch, trip_figures
-from doorstep.evaluation.wording import MISSING, Unit, percent
 from doorstep.models.last_mile.trip_learner import TripLearner
 from doorstep.places import distance_km
 from doorstep.reporting import Block, Chart, Section, Table

@@ -16,15 +16,15 @@ from scipy.special import expit
 from doorstep.arrays import Floats
 from doorstep.errors import InputError
 from doorstep.history import parse_moment
-from doorstep.indoor.entries import ENTRY_COST, EXIT_COST
-from doorstep.indoor.gates import entry_fix, through_gate
-from doorstep.indoor.memory import SILENT_S, Fix, Memory, Order, event_rows, fix_rows, shipment_rows
+from doorstep.indoor.doors.entries import ENTRY_COST, EXIT_COST
+from doorstep.indoor.doors.gates import entry_fix, through_gate
+from doorstep.indoor.doors.windows import leads, likeliest_states, stays, windows_of
+from doorstep.indoor.live.memory import SILENT_S, Fix, Memory, Order, event_rows, fix_rows, shipment_rows
+from doorstep.indoor.live.progress import Walk
 from doorstep.indoor.merchants import Merchant, metres
 from doorstep.indoor.model import IndoorModel
-from doorstep.indoor.progress import Walk
 from doorstep.indoor.tracks import AT, GPS, LAT, LON, read_trajectories
-from doorstep.indoor.walks import Building
-from doorstep.indoor.windows import leads, likeliest_states, stays, windows_of
+from doorstep.indoor.walks.buildings import Building
 
 HAND_OVER_S = 180.0
 # An order that is not picked up in this time is no longer being fetched.

@@ -1,0 +1,1 @@
+"""Backtests and explanations as people read them: in the terminal, and as pages."""

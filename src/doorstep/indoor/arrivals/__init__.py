@@ -1,0 +1,1 @@
+"""From a reported arrival to the true one."""

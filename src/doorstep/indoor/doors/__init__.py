@@ -1,0 +1,1 @@
+"""When, and by which gate, a courier entered and left a building."""

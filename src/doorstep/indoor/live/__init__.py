@@ -1,0 +1,1 @@
+"""Where couriers are now."""

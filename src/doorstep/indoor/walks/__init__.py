@@ -1,0 +1,1 @@
+"""How long the walks within a building take, and where they lead."""
