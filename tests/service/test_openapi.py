@@ -4,6 +4,9 @@ import sys
 
 import jsonschema_rs
 
+from doorstep.service.webhooks.settings import Webhooks
+from doorstep.service.webhooks.signatures import PROOFS
+
 EXAMPLES = os.environ.get("DOORSTEP_FUZZ_EXAMPLES")
 
 
@@ -22,7 +25,9 @@ def test_every_example_works_and_its_answer_fits_the_description(client):
     assert tried >= 8
 
 
-def test_schemathesis_finds_no_server_error(client, tmp_path):
+def test_schemathesis_finds_no_server_error(serve, tracker, tmp_path):
+    secrets = {variable: "hush" for proofs in PROOFS.values() for variable in proofs}
+    client = serve(tracker, webhooks=Webhooks.from_environment(secrets))
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
     options = [
         "--checks",

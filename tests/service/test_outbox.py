@@ -13,6 +13,11 @@ from doorstep.service.store.outbox import Destination
 DAY_S = 86400
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def backend(request):
+    return request.param
+
+
 class Later:
     """The real clock, and so many seconds."""
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from doorstep.cli import demo, evaluating, importing, indoor, modelling, quoting, serving, simulate
+from doorstep.cli import demo, evaluating, importing, indoor, modelling, quoting, serving, simulate, webhooks
 from doorstep.errors import InputError
 
 app = typer.Typer(
@@ -28,6 +28,7 @@ app.command()(serving.export)
 app.command()(modelling.models)
 app.add_typer(indoor.app, name="indoor")
 app.add_typer(simulate.app, name="simulate")
+app.add_typer(webhooks.app, name="webhooks")
 
 
 def main() -> None:

@@ -51,14 +51,21 @@ def serve(
     """Serve quotes, live tracking and the operations view."""
     from doorstep.service import app
     from doorstep.service.api.access import Keys
+    from doorstep.service.webhooks.settings import Webhooks
 
-    keys = Keys.from_environment()
+    keys, webhooks = Keys.from_environment(), Webhooks.from_environment()
     with app.listen(host, port, keys) as listener:
         tracker, chores = open_tracker(
             model, database, retention_days=retention_days, alert_below=alert_below, now=now, history=history
         )
         service = app.create_app(
-            tracker, keys, chores=chores, most_requests=max_requests, access_log=access_log, indoor_model=indoor
+            tracker,
+            keys,
+            chores=chores,
+            most_requests=max_requests,
+            access_log=access_log,
+            indoor_model=indoor,
+            webhooks=webhooks,
         )
         print(f"Serving on {app.address_of(listener)}", flush=True)
         app.run(service, listener)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from doorstep.history.wording import status_of
@@ -65,6 +66,8 @@ def tracking_rows(payload: Any) -> Tracked | None:
                     by_time = sorted(events, key=lambda event: str(event["occurred_at"] or "~")[:10])
                     shipment["created_at"] = by_time[0]["occurred_at"] or shipment["created_at"]
                     by_time[-1]["promised_at"] = _day_if_midnight(estimate)
+                    for event in dropwhile(lambda event: event["status"] != "returning", by_time):
+                        event["status"] = "returned" if event["status"] == "delivered" else event["status"]
                 shipment["promised_at"] = _day_if_midnight(shipment.get("promised_at"))
                 events = [_filled({"shipment_id": shipment["shipment_id"]} | event) for event in events]
                 return Tracked(provider, _filled(shipment), events)

@@ -41,17 +41,28 @@ class Batch:
     ignored: list[str]
 
 
-def clean_shipments(rows: Sequence[Any], timezone: str | None = None, *, mapping: Mapping | None = None) -> Batch:
+def clean_shipments(rows: Sequence[Any], timezone: str | None = None) -> Batch:
     """An `attr_*` column is Float64 if every value in the batch is a JSON number or boolean, and String otherwise."""
-    return _clean(rows, SHIPMENT_COLUMNS, REQUIRED_SHIPMENT_COLUMNS, mapping or Mapping(timezone))
+    return _clean(rows, SHIPMENT_COLUMNS, REQUIRED_SHIPMENT_COLUMNS, Mapping(timezone))
 
 
-def clean_events(rows: Sequence[Any], timezone: str | None = None, *, mapping: Mapping | None = None) -> Batch:
-    """A day, or under "local" a clock reading, takes the zone of the scan's own place: its shipment is not at hand."""
-    return _clean(rows, EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS, mapping or Mapping(timezone))
+def clean_events(
+    rows: Sequence[Any],
+    timezone: str | None = None,
+    *,
+    shipments: pl.DataFrame = shapes.NO_SHIPMENTS,
+) -> Batch:
+    """A day, or under "local" a clock reading, takes the zone of the scan's place, or of an end in `shipments`."""
+    return _clean(rows, EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS, Mapping(timezone), shipments)
 
 
-def _clean(rows: Sequence[Any], columns: dict[str, pl.DataType], required: tuple[str, ...], mapping: Mapping) -> Batch:
+def _clean(
+    rows: Sequence[Any],
+    columns: dict[str, pl.DataType],
+    required: tuple[str, ...],
+    mapping: Mapping,
+    shipments: pl.DataFrame = shapes.NO_SHIPMENTS,
+) -> Batch:
     ledger, is_events = Ledger(row_by_row=True), "status" in columns
 
     def is_ours(key: Any) -> bool:
@@ -75,7 +86,7 @@ def _clean(rows: Sequence[Any], columns: dict[str, pl.DataType], required: tuple
     match = Match(table, {name: (name,) for name in frame.columns}, {name: next(iter(UNITS[name])) for name in UNITS})
     typed = FieldReader(mapping, ledger).read(match, ledger.enter(table))
     if is_events:
-        typed = localise(shapes.NO_SHIPMENTS, shapes.scans_in(typed, ledger), mapping, ledger)[1]
+        typed = localise(shipments, shapes.scans_in(typed, ledger), mapping, ledger)[1]
     else:
         typed = ledger.drop(typed, typed["created_at"].is_null(), "created_at is empty")
         typed = localise(typed, shapes.NO_EVENTS, mapping, ledger)[0]

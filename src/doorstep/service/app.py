@@ -26,6 +26,8 @@ from doorstep.service.store import Unavailable
 from doorstep.service.telemetry import Metrics, log_as_json
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, Upkeep
+from doorstep.service.webhooks.mounting import mount_webhooks
+from doorstep.service.webhooks.settings import Webhooks
 
 log = logging.getLogger("doorstep")
 MOST_REQUESTS = 512
@@ -45,6 +47,7 @@ def create_app(
     most_requests: int = MOST_REQUESTS,
     access_log: bool = False,
     indoor_model: Path | None = None,
+    webhooks: Webhooks | None = None,
 ) -> FastAPI:
     """Routes find the tracker, and all else that they share, in `request.app.state`."""
 
@@ -59,10 +62,11 @@ def create_app(
     quiet: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
     app = FastAPI(title="Doorstep", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, telemetry=quiet)
     state, metrics = app.state, Metrics(tracker)
-    state.tracker, state.keys, state.metrics, state.upkeep = tracker, keys, metrics, Upkeep(list(chores))
+    state.tracker, state.keys, state.metrics = tracker, keys, metrics
     state.quote_desk, state.inbox = quotes.QuoteDesk(tracker, metrics), shipments.Inbox(tracker, metrics)
     for router in ROUTERS:
         app.include_router(router)
+    state.upkeep = Upkeep([*chores, *mount_webhooks(app, webhooks or Webhooks())])
     if indoor_model:
         from doorstep.service.indoor import mount
 

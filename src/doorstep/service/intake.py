@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 import xxhash
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete
 
 from doorstep.features.encoding import MOST_EVENTS_A_SHIPMENT
 from doorstep.service.cleaning import Cleaned
@@ -14,6 +14,7 @@ from doorstep.service.store.database import upsert, write_rows
 from doorstep.service.store.dossiers import Dossier, Row, hours, known_at
 from doorstep.service.store.tables import events, shipments
 from doorstep.service.ticks import forget_from
+from doorstep.service.webhooks.joining import has_own_promise, lendable
 
 STORED, REPEATED, WAITING, REJECTED = "stored", "repeated", "waiting", "rejected"
 
@@ -34,14 +35,18 @@ class Intake:
 
     An event that names no `received_at` is given `now`, if it occurred within `listening`. One from before is part of
     a backfill, and nobody knows when it was first heard of. These times are in microseconds.
+    Rows `from_provider` only fill the gaps in the shop's own.
     """
 
     dossiers: dict[str, Dossier]
     now: int = 0
     listening: range = range(0)
+    from_provider: bool = False
     touched: set[str] = field(default_factory=set)
     _shipments: dict[str, Row] = field(default_factory=dict)
     _events: dict[tuple[str, int], Row] = field(default_factory=dict)
+    _withdrawn: list[tuple[str, int]] = field(default_factory=list)
+    _former_creations: list[int] = field(default_factory=list)
 
     def add(self, table: str, cleaned: Cleaned) -> list[Outcome]:
         """What became of each row that was given for `shipments` or for `events`."""
@@ -59,13 +64,16 @@ class Intake:
 
     def write(self, connection: Connection) -> None:
         new_shipments = [
-            (shipment_id, hours(row["created_at"]), secrets.token_urlsafe(16), orjson.dumps(row).decode())
+            (shipment_id, hours(row["created_at"]), secrets.token_urlsafe(16), orjson.dumps(row).decode(), borrowed)
             for shipment_id, row in self._shipments.items()
+            for borrowed in [" ".join(self.dossiers[shipment_id].borrowed) or None]
         ]
+        for shipment_id, digest in self._withdrawn:
+            connection.execute(delete(events).filter_by(shipment_id=shipment_id, digest=digest))
         new_events = [(*key, hours(known_at(row)), orjson.dumps(row).decode()) for key, row in self._events.items()]
         write_rows(connection, upsert(connection, shipments, keeping=["token"]), shipments.c.keys(), new_shipments)
         write_rows(connection, upsert(connection, events, earlier="known_at"), events.c.keys(), sorted(new_events))
-        news = [row["created_at"] for row in self._shipments.values()]
+        news = [row["created_at"] for row in self._shipments.values()] + self._former_creations
         for (shipment_id, _), row in self._events.items():
             if shipment := self.dossiers[shipment_id].shipment:
                 news.append(max(known_at(row), shipment["created_at"]))
@@ -75,25 +83,46 @@ class Intake:
     def _add_shipment(self, row: Row) -> Outcome:
         shipment_id = row["shipment_id"]
         dossier = self.dossiers[shipment_id]
-        if dossier.shipment:
-            if differing := [name for name, value in row.items() if dossier.shipment.get(name, value) != value]:
+        stored, borrowed = dossier.shipment or {}, dossier.borrowed
+        if self.from_provider:
+            if not (row := lendable(dossier, row)):
+                return _REPEATED
+            dossier.borrowed = (*borrowed, *(name for name in row if name not in stored))
+        elif stored:
+            own = {name: value for name, value in stored.items() if name not in borrowed}
+            if differing := [name for name, value in row.items() if own.get(name, value) != value]:
                 return Outcome(
                     REJECTED,
                     f"This shipment is stored with another {differing[0]}. An event can revise its courier_id, "
                     "carrier, service or promised_at. For anything else delete it first, or use a new shipment_id.",
                 )
-            if row.keys() <= dossier.shipment.keys():
+            if row.keys() <= own.keys():
                 return _REPEATED
-            row = dossier.shipment | row
+            dossier.borrowed = tuple(name for name in borrowed if name not in row)
+            self._former_creations.append(stored["created_at"])
+        self._shipments[shipment_id] = row = stored | row
         dossier.set_shipment(row)
-        self._shipments[shipment_id] = row
         self.touched.add(shipment_id)
+        if dossier.events and has_own_promise(dossier):
+            self._withdraw_estimates(shipment_id, dossier)
         return _STORED
+
+    def _withdraw_estimates(self, shipment_id: str, dossier: Dossier) -> None:
+        for digest in [digest for digest in dossier.events if digest < 0]:
+            scan = dossier.events.pop(digest)
+            del scan["promised_at"]
+            self._withdrawn.append((shipment_id, digest))
+            self._add_event(scan, is_live=False)
 
     def _add_event(self, row: Row, *, is_live: bool = True) -> Outcome:
         shipment_id, received_at = row["shipment_id"], row.pop("received_at", None)
         dossier = self.dossiers[shipment_id]
+        is_lent = self.from_provider and is_live
+        if is_lent and has_own_promise(dossier):
+            row.pop("promised_at", None)
         digest = xxhash.xxh3_64_intdigest(orjson.dumps(row, option=orjson.OPT_SORT_KEYS)) >> 1
+        if is_lent and "promised_at" in row:
+            digest = ~digest
         if received_at is not None:
             row["received_at"] = received_at
         elif is_live and row.get("occurred_at", 0) in self.listening:

@@ -26,6 +26,7 @@ from doorstep.service.store import Store, dossiers, tables
 from doorstep.service.store.database import insert_into
 from doorstep.service.store.dossiers import Dossier, Shelf, among_ids
 from doorstep.service.ticks import Ticks
+from doorstep.service.webhooks.joining import line_up
 
 _ROWS_A_STEP = 5000
 # How far a scanner's clock may run ahead, for its scan still to count as made just now.
@@ -62,7 +63,9 @@ class Tracker:
         """In hours since 1970."""
         return to_hours(self.clock())
 
-    def ingest(self, *, shipments: Sequence[Any] = (), events: Sequence[Any] = ()) -> list[Outcome]:
+    def ingest(
+        self, *, shipments: Sequence[Any] = (), events: Sequence[Any] = (), from_provider: bool = False
+    ) -> list[Outcome]:
         """Clean and store rows as a feed sends them, and forecast all that they bear on, in one durable transaction.
 
         Returns what became of each shipment, and then of each event. After `store.Unavailable`, send them again.
@@ -75,11 +78,12 @@ class Tracker:
             connection, ids = transaction.enter_context(self.store.writing()), _ids(*cleaned)
             reuse.lock_numbers(connection, ids)
             known = self._shelf.take(connection, ids)
+            line_up(known, cleaned[0].rows.values(), from_provider=from_provider)
             moved = reuse.separate(connection, known, *(list(batch.rows.values()) for batch in cleaned))
             now = self.now
             times = self._first_opened, now, now + _CLOCK_SKEW_HOURS
             opened, stamp, ahead = (round(hours * MICROSECONDS_AN_HOUR) for hours in times)
-            intake = Intake(known, stamp, range(opened, ahead))
+            intake = Intake(known, stamp, range(opened, ahead), from_provider)
             intake.restore(moved)
             outcomes = intake.add("shipments", cleaned[0]) + intake.add("events", cleaned[1])
             update = self._forecast(connection, {name: known[name] for name in sorted(intake.touched)}, now)

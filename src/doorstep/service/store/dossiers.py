@@ -40,7 +40,7 @@ def among_ids(ids: ColumnElement[Any]) -> Any:
 
 
 _STANDING = etas.c["revision", "state", "at_risk", "earliest", "expected", "latest"]
-_SHIPMENTS = select(*shipments.c["shipment_id", "fields"]).where(among_ids(shipments.c.shipment_id))
+_SHIPMENTS = select(*shipments.c["shipment_id", "fields", "borrowed"]).where(among_ids(shipments.c.shipment_id))
 _STANDINGS = select(etas.c.shipment_id, *_STANDING).where(among_ids(etas.c.shipment_id))
 _EVENTS = select(*events.c["shipment_id", "digest", "fields"]).where(among_ids(events.c.shipment_id))
 _REVISIONS = select(*etas.c["shipment_id", "revision"]).where(among_ids(etas.c.shipment_id))
@@ -55,6 +55,7 @@ class Dossier:
     """
 
     shipment: Row | None = None
+    borrowed: tuple[str, ...] = ()
     events: dict[int, Row] = field(default_factory=dict)
     moments: set[int | None] = field(default_factory=set)
     couriers: frozenset[str] = frozenset()
@@ -152,7 +153,8 @@ def hours(microseconds: int) -> float:
 def load(connection: Connection, shipment_ids: Iterable[str]) -> dict[str, Dossier]:
     """A dossier for each id, empty where nothing is stored."""
     dossiers, parse = {shipment_id: Dossier() for shipment_id in shipment_ids}, orjson.loads
-    for shipment_id, fields in fetch(connection, _SHIPMENTS, dossiers):
+    for shipment_id, fields, borrowed in fetch(connection, _SHIPMENTS, dossiers):
+        dossiers[shipment_id].borrowed = tuple(borrowed.split()) if borrowed else ()
         dossiers[shipment_id].set_shipment(parse(fields))
     _read_standings(connection, {name: dossier for name, dossier in dossiers.items() if dossier.shipment})
     for shipment_id, digest, fields in fetch(connection, _EVENTS, dossiers):

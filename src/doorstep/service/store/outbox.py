@@ -8,7 +8,6 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import orjson
@@ -84,33 +83,37 @@ class Destination:
             if connection.scalar(select(outbox.c.number).where(is_due).limit(1)) is None:
                 return []
         lease = update(outbox).where(_free(is_due, most)).values(due_s=now_s + lease_s, attempts=outbox.c.attempts + 1)
-        with _writing(self.store) as connection:
+        with self.store.writing() as connection:
             rows = connection.execute(lease.returning(*outbox.c["number", "shipment_id", "content", "attempts"])).all()
         return [_message(*row) for row in sorted(map(tuple, rows))]
 
     def done(self, messages: Sequence[Message]) -> None:
         if messages:
-            with _writing(self.store) as connection:
+            with self.store.writing() as connection:
                 connection.execute(delete(outbox).where(_free(outbox.c.number.in_([one.number for one in messages]))))
 
+    def release(self, messages: Sequence[Message]) -> None:
+        """Hand back messages that were not tried. They keep their place, and lose no attempt."""
+        self._put_back(messages, due_s=outbox.c.written_s, attempts=outbox.c.attempts - 1)
+
     def retry(self, messages: Sequence[Message], after_s: float, error: str) -> None:
-        self._put_back(messages, self._clock() + after_s, error)
+        self._put_back(messages, due_s=self._clock() + after_s, error=error)
 
     def give_up(self, messages: Sequence[Message], error: str) -> None:
         """They stay, to be seen and revived, until they are pruned."""
-        self._put_back(messages, None, error)
+        self._put_back(messages, due_s=None, error=error)
 
-    def _put_back(self, messages: Sequence[Message], due_s: float | None, error: str) -> None:
+    def _put_back(self, messages: Sequence[Message], **values: Any) -> None:
         # A message that has been taken again since is its new holder's.
         for attempts in {one.attempts for one in messages}:
             numbers = [one.number for one in messages if one.attempts == attempts]
             own = _free(outbox.c.number.in_(numbers) & (outbox.c.attempts == attempts))
-            with _writing(self.store) as connection:
-                connection.execute(update(outbox).where(own).values(due_s=due_s, error=error))
+            with self.store.writing() as connection:
+                connection.execute(update(outbox).where(own).values(**values))
 
     def _enrol(self) -> None:
         row: dict[str, Any] = {"name": self.name, "kinds": self._kinds, "seen_s": self._clock()}
-        with _writing(self.store) as connection:
+        with self.store.writing() as connection:
             connection.execute(upsert(connection, destinations), row)
         self._enrolled_s: float = row["seen_s"]
 
@@ -134,16 +137,16 @@ def backlogs(store: Store) -> dict[str, Backlog]:
 
 
 def revive(store: Store, name: str) -> int:
-    """Make all of a destination's messages that were given up due again. Returns how many there were."""
-    given_up, now_s = (outbox.c.destination == name) & outbox.c.due_s.is_(None), time.time()
-    revived = update(outbox).where(_free(given_up)).values(due_s=now_s, written_s=now_s, attempts=0)
-    with _writing(store) as connection:
+    """Start afresh with a destination's messages that have failed or were given up. Returns how many there were."""
+    failed, now_s = (outbox.c.destination == name) & outbox.c.error.is_not(None), time.time()
+    revived = update(outbox).where(_free(failed)).values(due_s=now_s, written_s=now_s, attempts=0, error=None)
+    with store.writing() as connection:
         return connection.execute(revived).rowcount
 
 
 def forget(store: Store, name: str) -> int:
     """Stop keeping changes for a destination, and drop its messages. Returns how many there were."""
-    with _writing(store) as connection:
+    with store.writing() as connection:
         connection.execute(delete(destinations).filter_by(name=name))
     return _drop(store, outbox.c.destination == name)
 
@@ -171,7 +174,7 @@ def _drop(store: Store, condition: ColumnElement[bool]) -> int:
         with store.reading() as connection:
             numbers = connection.scalars(select(outbox.c.number).where(condition).limit(_ROWS_A_STEP)).all()
         if numbers:
-            with _writing(store) as connection:
+            with store.writing() as connection:
                 dropped += connection.execute(delete(outbox).where(_free(outbox.c.number.in_(numbers)))).rowcount
         if len(numbers) < _ROWS_A_STEP:
             return dropped
@@ -184,11 +187,6 @@ def _free(condition: ColumnElement[bool], most: int | None = None) -> ColumnElem
         rows = rows.order_by(outbox.c.due_s, outbox.c.number).limit(most)
     # PostgreSQL may run a plain subquery more than once, and lock more rows each time.
     return outbox.c.number.in_(select(rows.cte("free", nesting=True)))
-
-
-def _writing(store: Store) -> AbstractContextManager[Connection]:
-    """Only on SQLite need a drainer take turns with those who store shipments."""
-    return store.writing() if store.engine.dialect.name == "sqlite" else store.engine.begin()
 
 
 def _message(number: int, shipment_id: str, content: str, attempts: int) -> Message:

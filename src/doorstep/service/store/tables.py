@@ -43,13 +43,16 @@ shipments = Table(
     Column("created_at", Double, nullable=False),
     Column("token", Text, nullable=False),
     Column("fields", Text, nullable=False),
+    # The names of the fields that a tracking provider gave, which the shop's own row may replace.
+    Column("borrowed", Text),
     Index("shipments_token", "token", unique=True),
 )
 events = Table(
     "events",
     metadata,
     Column("shipment_id", _ID, primary_key=True),
-    # Of all that the event says but `received_at`, so that a repeat is known whenever it comes.
+    # Of all that the event says but `received_at`, so that a repeat is known whenever it comes. It is negative
+    # if the event's `promised_at` is a tracking provider's estimate.
     Column("digest", BigInteger, primary_key=True, autoincrement=False),
     Column("known_at", Double, nullable=False),
     Column("fields", Text, nullable=False),

@@ -11,7 +11,12 @@ _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     serial = sa.BigInteger().with_variant(sa.Integer, "sqlite")
-    _by_shipment("shipments", *_required(sa.Double, "created_at"), *_required(sa.Text, "token", "fields"))
+    _by_shipment(
+        "shipments",
+        *_required(sa.Double, "created_at"),
+        *_required(sa.Text, "token", "fields"),
+        *_optional(sa.Text, "borrowed"),
+    )
     _by_shipment(
         "events", *_keys(sa.BigInteger, "digest"), *_required(sa.Double, "known_at"), *_required(sa.Text, "fields")
     )

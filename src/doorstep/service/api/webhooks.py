@@ -1,0 +1,108 @@
+"""The routes that tracking providers call. A signature stands in for the key."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import orjson
+from fastapi import APIRouter, HTTPException, Request, Response
+from prometheus_client import Counter
+
+from doorstep.history import Tracked, tracking_rows
+from doorstep.service.api.bodies import MOST_ROWS, read_body, reply
+from doorstep.service.api.gathering import Gatherer
+from doorstep.service.api.schemas import COUNT, FLAG, TEXT, about, many, operation, record
+from doorstep.service.intake import REJECTED, REPEATED, Outcome
+from doorstep.service.telemetry import Metrics
+from doorstep.service.tracker import Tracker
+from doorstep.service.webhooks.signatures import PROOFS, Call, is_genuine
+from doorstep.service.webhooks.trackers import store_tracked
+
+log = logging.getLogger("doorstep")
+MOST_BYTES, MOST_SCANS = 2**20, 1000
+
+
+class _Provider(NamedTuple):
+    """The body names its event under `event_key`, and holds the parcel under `parcel_key`."""
+
+    title: str
+    event_key: str
+    events: tuple[str, ...]
+    parcel_key: str
+    proof: str
+
+
+_PROVIDERS = {
+    "easypost": _Provider(
+        "EasyPost", "description", ("tracker.created", "tracker.updated"), "result", "`X-Hmac-Signature`"
+    ),
+    "shippo": _Provider("Shippo", "event", ("track_updated",), "data", "`Shippo-Auth-Signature` or `?token=`"),
+    "aftership": _Provider("AfterShip", "event", ("tracking_update", "edd_revise"), "msg", "`aftership-hmac-sha256`"),
+}
+_RECEIPT = {
+    "ignored": about(FLAG, "The event is not about a parcel's journey."),
+    "stored": about(COUNT, "The shipment, if it was new or gained a field, and each new scan."),
+    "repeated": COUNT,
+    "rejected": about(many(TEXT), "Why each other row was not stored."),
+}
+
+
+def provider_routes(tracker: Tracker, metrics: Metrics, secrets: Mapping[str, Sequence[str]]) -> APIRouter:
+    """A route for each provider that has a secret."""
+    router = APIRouter()
+    calls = Counter("doorstep_provider_webhooks", "Calls received", ["provider", "outcome"], registry=metrics.registry)
+    store: Gatherer[Tracked, list[Outcome]] = Gatherer(
+        partial(store_tracked, tracker), batch_weight=MOST_ROWS, most_waiting=10 * MOST_ROWS
+    )
+
+    def add(name: str, provider: _Provider) -> None:
+        variables = " and ".join(variable for variable in PROOFS[name] if variable in secrets)
+
+        async def receive(request: Request) -> Response:
+            body = await read_body(request, MOST_BYTES)
+            if not is_genuine(name, secrets, Call(request.headers, request.query_params, body)):
+                calls.labels(name, "refused").inc()
+                raise HTTPException(401, f"The signature is missing, wrong or old. Check {variables}, and the clock.")
+            parcel = _parcel(name, provider, body)
+            outcomes = (await store([parcel], 1 + len(parcel.events)))[0] if parcel else []
+            calls.labels(name, "accepted" if parcel else "ignored").inc()
+            for index, outcome in enumerate(outcomes):
+                metrics.rows.labels("events" if index else "shipments", outcome.kind).inc()
+            # The same rows would be rejected again, and a provider turns off an address that keeps failing.
+            if rejected := [outcome.note for outcome in outcomes if outcome.kind == REJECTED]:
+                log.warning("Rows were rejected", extra={"fields": {"provider": name, "count": len(rejected)}})
+            repeated = sum(outcome.kind == REPEATED for outcome in outcomes)
+            stored = len(outcomes) - repeated - len(rejected)
+            return reply({"ignored": not parcel, "stored": stored, "repeated": repeated, "rejected": rejected})
+
+        router.add_api_route(f"/v1/webhooks/{name}", receive, methods=["POST"], name=name, **_described(provider))
+
+    for name, provider in _PROVIDERS.items():
+        if secrets.keys() & PROOFS[name].keys():
+            add(name, provider)
+    return router
+
+
+def _parcel(name: str, provider: _Provider, body: bytes) -> Tracked | None:
+    try:
+        payload = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
+    if not isinstance(payload, dict) or payload.get(provider.event_key) not in provider.events:
+        return None
+    parcel = tracking_rows(payload.get(provider.parcel_key))
+    if parcel and len(parcel.events) > MOST_SCANS:
+        raise HTTPException(413, f"A parcel has up to {MOST_SCANS:,} scans, and this has {len(parcel.events):,}.")
+    return parcel if parcel and parcel.provider == name else None
+
+
+def _described(provider: _Provider) -> dict[str, Any]:
+    event = about(TEXT, f"Any but {' and '.join(provider.events)} is passed over.")
+    body = record(**{provider.event_key: event, provider.parcel_key: about(record(), "The parcel, with its scans.")})
+    described = operation(record(*_RECEIPT, **_RECEIPT), body)
+    described["responses"][401]["description"] = "The signature is missing, wrong or old"
+    return described | {
+        "summary": f"Take a webhook from {provider.title}",
+        "description": f"It needs {provider.proof}, and no key. Safe to repeat, in any order.",
+    }

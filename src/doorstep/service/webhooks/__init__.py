@@ -1,0 +1,1 @@
+"""Webhooks: out to the operator's addresses, and in from tracking providers."""

@@ -1,0 +1,39 @@
+"""A tracking provider and the shop describe the same shipment. The shop's word stands, whichever comes first."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from doorstep.history.schema import ENDINGS
+from doorstep.service.store.dossiers import Dossier, Row
+
+# In microseconds: how long before its first scan a parcel may have been ordered.
+LONGEST_LEAD = timedelta(days=90) // timedelta(microseconds=1)
+
+
+def line_up(dossiers: dict[str, Dossier], shipments: Iterable[Row], *, from_provider: bool) -> None:
+    """Give an order and its later tracker one `created_at`, or they could pass for two uses of a number."""
+    for row in shipments:
+        dossier = dossiers[row["shipment_id"]]
+        if not dossier.shipment:
+            continue
+        lead = row["created_at"] - dossier.shipment["created_at"]
+        if from_provider and 0 < lead <= LONGEST_LEAD and not _ended_before(dossier, row["created_at"]):
+            row["created_at"] = dossier.shipment["created_at"]
+        elif not from_provider and "created_at" in dossier.borrowed and 0 < -lead <= LONGEST_LEAD:
+            dossier.set_shipment(dossier.shipment | {"created_at": row["created_at"]})
+
+
+def lendable(dossier: Dossier, row: Row) -> Row:
+    """What a provider's row adds. A value once lent stays, but for the creation, which an older scan moves back."""
+    stored = dossier.shipment or {}
+    is_earlier = "created_at" in dossier.borrowed and row["created_at"] < stored["created_at"]
+    return {name: value for name, value in row.items() if name not in stored or (name == "created_at" and is_earlier)}
+
+
+def has_own_promise(dossier: Dossier) -> bool:
+    """If so, a carrier's estimate does not revise it: alerts are about what the customer was told."""
+    return "promised_at" in (dossier.shipment or ()) and "promised_at" not in dossier.borrowed
+
+
+def _ended_before(dossier: Dossier, moment: int) -> bool:
+    return any(one["status"] in ENDINGS and one.get("occurred_at", 0) < moment for one in dossier.events.values())
