@@ -7,6 +7,7 @@ import orjson
 import pytest
 
 from doorstep.service import tracker as tracking
+from doorstep.service.lookups import standing
 from doorstep.service.store import Store, outbox
 from doorstep.service.store.outbox import Destination
 
@@ -69,6 +70,9 @@ def test_a_journey_is_told_in_order_to_destinations_that_another_process_named(t
     assert first["sequence"] < changed["sequence"] < alert["sequence"] < last["sequence"]
     assert changed["previous_eta"] == first["eta"] != changed["eta"]
     assert (alert["at_risk"], alert["chance_on_time"], alert["order_id"]) == (True, 0, "O7")
+    shown = orjson.loads(orjson.dumps(standing(tracker, "A1").answer["eta"], option=orjson.OPT_UTC_Z))
+    assert changed["eta"].items() <= shown.items()
+    assert (first["previous_eta"], first["ended_at"], last["chance_on_time"]) == (None, None, None)
     assert last["state"] == "delivered"
     assert last["ended_at"] == bodies[-1]["timestamp"] == clock.now.strftime("%FT%TZ")
 

@@ -2,7 +2,9 @@ import base64
 import hmac
 import itertools
 import json
+import socket
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
 from zoneinfo import ZoneInfo
@@ -15,6 +17,7 @@ from hypothesis import strategies as st
 
 import doorstep
 from doorstep.history import tracking_rows
+from doorstep.service.api.webhooks import MOST_UPLOADS
 from doorstep.service.store import Unavailable
 from doorstep.service.store.histories import read_history
 from doorstep.service.store.outbox import Destination
@@ -168,6 +171,18 @@ def test_other_events_are_passed_over_and_bad_bodies_refused(client, tracker, cl
 
     monkeypatch.setattr(tracker, "ingest", fail)
     assert call(client, "easypost", good).status_code == 503
+
+
+def test_bodies_that_never_come_leave_room_for_the_rest_of_the_api(serve, tracker, eventually):
+    client = serve(tracker, webhooks=Webhooks.from_environment(SECRETS), most_requests=MOST_UPLOADS + 5)
+    with ExitStack() as stack:
+        for _ in range(MOST_UPLOADS + 5):
+            stalled = stack.enter_context(socket.create_connection((client.base_url.host, client.base_url.port)))
+            stalled.sendall(b"POST /v1/webhooks/shippo HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n")
+        eventually(lambda: call(client, "shippo", {}).status_code == 503)
+        eventually(lambda: client.get("/v1/shipments/A1").status_code == 404)
+        assert f"doorstep_requests_in_flight {MOST_UPLOADS}.0" in client.get("/metrics").text
+    eventually(lambda: call(client, "shippo", {}).status_code == 200)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -23,6 +23,7 @@ from doorstep.models.conditions import Conditions
 from doorstep.models.model import Model
 from doorstep.promise.alerts import chance_on_time, next_at_risk
 from doorstep.promise.steady import next_shown
+from doorstep.service.news import news_of
 from doorstep.service.store import outbox, tables
 from doorstep.service.store.database import upsert, write_rows
 from doorstep.service.store.dossiers import Dossier, Row
@@ -34,7 +35,6 @@ _UNUSUAL_SILENCE = 2.0
 # An outcome is news for so long, even if no ETA was ever shown for its shipment.
 _NEWS_HOURS = 72.0
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_WINDOW = ("earliest", "expected", "latest")
 _CHANGE = [name for name in tables.changes.c.keys() if name != "number"]  # noqa: SIM118
 _ADD_CHANGE = insert(tables.changes).inline()
 
@@ -116,7 +116,7 @@ def record(
     if changes and (wanting := outbox.listeners(connection)):
         facts = dict(zip(tables.etas.c.keys(), columns, strict=True))
         wanted = [(kind, k) for kind in kinds if kind in wanting for k in np.flatnonzero(kinds[kind]).tolist()]
-        outbox.post(connection, wanting, [_news(kind, now, facts, k, dossiers[k]) for kind, k in wanted])
+        outbox.post(connection, wanting, news_of(wanted, facts, dossiers, now))
 
     spans = zip(ids, couriers, rows.timeline.created_at.tolist(), watched_until.tolist(), strict=False)
     held = [(shipment_id, name, start, end) for shipment_id, names, start, end in spans for name in names]
@@ -124,25 +124,6 @@ def record(
 
     for dossier, name, alert, times in zip(dossiers, state_names, alerts, zip(*window, strict=True), strict=True):
         dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, name, alert, times
-
-
-def _news(kind: str, now: float, facts: dict[str, Any], k: int, dossier: Dossier) -> dict[str, Any]:
-    """The message about the `k`th shipment, whose dossier still has the ETA that was shown before."""
-
-    def window(times: Sequence[float | None]) -> dict[str, Any] | None:
-        return None if times[0] is None else dict(zip(_WINDOW, map(moment_of, times), strict=True))
-
-    chance = facts["chance"][k]
-    data = {
-        "shipment_id": facts["shipment_id"][k],
-        "order_id": (dossier.shipment or {}).get("order_id"),
-        **{name: facts[name][k] for name in ("state", "status", "at_risk")},
-        "eta": window([facts[name][k] for name in _WINDOW]),
-        "previous_eta": window(dossier.shown) if kind == tables.CHANGED else None,
-        "chance_on_time": None if chance is None else round(chance, 4),
-        **{name: moment_of(facts[name][k]) for name in ("promised_at", "ended_at")},
-    }
-    return {"type": kind, "timestamp": moment_of(now), "data": data}
 
 
 def moment_of(hours: float | None) -> datetime | None:

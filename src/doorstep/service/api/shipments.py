@@ -27,7 +27,7 @@ class Inbox:
     def __init__(self, tracker: Tracker, metrics: Metrics) -> None:
         def gatherer(table: str) -> Gatherer[Any, Outcome]:
             def ingest(rows: list[Any]) -> list[Outcome]:
-                return tracker.ingest(**{table: rows})
+                return tracker.ingest(**{table: rows}, from_provider=False)
 
             # One batch is cleaned while the one before it is committed.
             return Gatherer(

@@ -1,5 +1,6 @@
 """The routes that tracking providers call. A signature stands in for the key."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import Counter
 
 from doorstep.history import Tracked, tracking_rows
-from doorstep.service.api.bodies import MOST_ROWS, read_body, reply
+from doorstep.service.api.bodies import MOST_ROWS, overloaded, read_body, reply
 from doorstep.service.api.gathering import Gatherer
 from doorstep.service.api.schemas import COUNT, FLAG, TEXT, about, many, operation, record
 from doorstep.service.intake import REJECTED, REPEATED, Outcome
@@ -21,6 +22,8 @@ from doorstep.service.webhooks.trackers import store_tracked
 
 log = logging.getLogger("doorstep")
 MOST_BYTES, MOST_SCANS = 2**20, 1000
+# A caller is known only once its body has come, so strangers must not be able to use up all of the server's requests.
+MOST_UPLOADS = 64
 
 
 class _Provider(NamedTuple):
@@ -50,7 +53,7 @@ _RECEIPT = {
 
 def provider_routes(tracker: Tracker, metrics: Metrics, secrets: Mapping[str, Sequence[str]]) -> APIRouter:
     """A route for each provider that has a secret."""
-    router = APIRouter()
+    router, uploads = APIRouter(), asyncio.Semaphore(MOST_UPLOADS)
     calls = Counter("doorstep_provider_webhooks", "Calls received", ["provider", "outcome"], registry=metrics.registry)
     store: Gatherer[Tracked, list[Outcome]] = Gatherer(
         partial(store_tracked, tracker), batch_weight=MOST_ROWS, most_waiting=10 * MOST_ROWS
@@ -60,7 +63,10 @@ def provider_routes(tracker: Tracker, metrics: Metrics, secrets: Mapping[str, Se
         variables = " and ".join(variable for variable in PROOFS[name] if variable in secrets)
 
         async def receive(request: Request) -> Response:
-            body = await read_body(request, MOST_BYTES)
+            if uploads.locked():
+                raise overloaded()
+            async with uploads:
+                body = await read_body(request, MOST_BYTES)
             if not is_genuine(name, secrets, Call(request.headers, request.query_params, body)):
                 calls.labels(name, "refused").inc()
                 raise HTTPException(401, f"The signature is missing, wrong or old. Check {variables}, and the clock.")

@@ -55,7 +55,7 @@ def post(connection: Connection, wanting: Mapping[str, list[str]], news: Sequenc
     for index, item in enumerate(news):
         # The id stays in its column alone, which follows a shipment that is renamed.
         shipment_id = item["data"].pop("shipment_id")
-        content = orjson.dumps({"id": f"msg_{batch}{index:x}", **item}, option=orjson.OPT_UTC_Z).decode()
+        content = orjson.dumps({"id": f"msg_{batch}{index:x}", **item}).decode()
         rows += [(name, shipment_id, content, now_s, now_s, 0) for name in wanting[item["type"]]]
     write_rows(connection, _ADD, _ADDED, rows)
 

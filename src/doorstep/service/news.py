@@ -1,0 +1,51 @@
+"""The message that tells of a change, for webhooks and streams alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from doorstep.service.store.dossiers import Dossier
+from doorstep.service.store.tables import CHANGED
+
+_TIMES = ("earliest", "expected", "latest", "promised_at", "ended_at")
+
+
+def news_of(
+    changes: Sequence[tuple[str, int]], etas: Mapping[str, Any], dossiers: Sequence[Dossier], now: float
+) -> list[dict[str, Any]]:
+    """A change is a kind and an index into the columns of `etas` and into `dossiers`, which hold the ETAs before."""
+    if not changes:
+        return []
+    rows = [k for _, k in changes]
+    times = _written([[etas[name][k] for k in rows] for name in _TIMES])
+    before, [[timestamp]] = _written([dossiers[k].shown for k in rows]), _written([[now]])
+    news = []
+    for (kind, k), previous, *window, promised_at, ended_at in zip(changes, before, *times, strict=True):
+        chance = etas["chance"][k]
+        data = {
+            "shipment_id": etas["shipment_id"][k],
+            "order_id": (dossiers[k].shipment or {}).get("order_id"),
+            "state": etas["state"][k],
+            "status": etas["status"][k],
+            "at_risk": etas["at_risk"][k],
+            "eta": _window(*window),
+            "previous_eta": _window(*previous) if kind == CHANGED else None,
+            "chance_on_time": chance and round(chance, 4),
+            "promised_at": promised_at,
+            "ended_at": ended_at,
+        }
+        news.append({"type": kind, "timestamp": timestamp, "data": data})
+    return news
+
+
+def _window(earliest: str | None, expected: str | None, latest: str | None) -> dict[str, Any] | None:
+    return {"earliest": earliest, "expected": expected, "latest": latest} if expected else None
+
+
+def _written(hours: Sequence[Sequence[float | None]]) -> list[list[str | None]]:
+    """To the second, as the API gives them."""
+    seconds = np.rint(np.array(hours, np.float64) * 3600)
+    is_known = np.abs(seconds) < 1e11
+    texts = np.datetime_as_string(np.where(is_known, seconds, 0).astype("datetime64[s]"), timezone="UTC")
+    return np.where(is_known, texts, None).tolist()  # type: ignore[call-overload]
