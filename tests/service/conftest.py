@@ -1,18 +1,20 @@
 import os
+import secrets
 import subprocess
 import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import timedelta
-from functools import partial
-from itertools import count
 
 import httpx
 import orjson
+import psycopg
 import pytest
 import uvicorn
 
+import doorstep
 from doorstep.service.api.access import VARIABLES, Keys
 from doorstep.service.app import address_of, create_app, listen
 from doorstep.service.store import Store
@@ -54,16 +56,25 @@ def backend():
     return "sqlite"
 
 
+@pytest.fixture(scope="session")
+def dictionary_database(postgres):
+    """Many servers sort text as a dictionary does, and not by its bytes."""
+    return postgres.new_database("TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-u-ka-shifted'")
+
+
 @pytest.fixture
 def new_database(backend, tmp_path, request):
-    if backend == "sqlite":
-        names = (tmp_path / f"doorstep-{number}.db" for number in count())
-        return lambda: next(names)
-    # Many servers sort text as a dictionary does, not by its bytes.
-    return partial(
-        request.getfixturevalue("postgres").new_database,
-        "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-u-ka-shifted'",
-    )
+    def new():
+        name = f"store_{secrets.token_hex(6)}"
+        if backend == "sqlite":
+            return tmp_path / f"{name}.db"
+        # A schema is much quicker to make than a database.
+        url = request.getfixturevalue("dictionary_database")
+        with psycopg.connect(url) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
+
+    return new
 
 
 @pytest.fixture
@@ -122,6 +133,13 @@ def model_folder(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     model.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def plain_model(history, trained_until):
+    """Its answers differ from those of `model`. It reads `attr_floor` as a number."""
+    shipments = history.shipments.with_columns(attr_floor=1.0)
+    return doorstep.train(replace(history, shipments=shipments), model="lane-median", as_of=trained_until)
 
 
 @pytest.fixture

@@ -35,7 +35,7 @@ def test_every_route_asks_for_the_key_of_its_role(serve, tracker):
                 assert status not in (401, 403), (role, path)
             elif not path.startswith("/v1/indoor"):
                 assert status == 403, (role, path)
-    assert client.get("/healthz").json() == {"status": "ok"}
+    assert client.get("/healthz").json() == {"status": "ok", "model_version": None}
 
 
 def test_an_address_that_others_can_reach_needs_a_key():

@@ -180,3 +180,28 @@ def test_a_file_that_is_not_ours_is_refused_and_left_alone(tmp_path):
             Store(tmp_path / address)
     with pytest.raises(InputError, match="memory"):
         Store("sqlite://")
+
+
+def test_any_text_can_be_stored(client, parcel, clock, store):
+    ids = ['q"\\{,}', "50%s :x", "a\x01b", "🚚", "nul\0"]
+    rows = [parcel | {"shipment_id": one, "carrier": "a\0b", "attr_note": "\0"} for one in ids]
+    events = [scan("exception", clock.now, one, reason="x\0y") for one in ids]
+    for table, body in (("shipments", rows), ("events", events)):
+        assert client.send_json(f"/v1/{table}", body).json()["stored"] == len(ids)
+    assert client.send_json("/v1/events", [events[0] | {"courier_id": "v\0an"}]).status_code == 422
+    assert {ids[0], ids[1], ids[3]} <= set(exported(store).events["shipment_id"])
+    assert [client.get(path).status_code for path in ("/track/%00", "/v1/shipments/%00", "/operations")] == [
+        404,
+        422,
+        200,
+    ]
+
+
+def test_an_emergency_is_raised_once_and_only_the_latest_position_is_kept(client, clock, caplog):
+    report = {"courier_id": "van-7", "at": clock.now, "lat": 52.5, "lon": 13.4}
+    for body in (report, report | {"at": clock.now - timedelta(minutes=1), "lat": 50.0}):
+        client.send_json("/v1/positions", body).raise_for_status()
+        client.send_json("/v1/emergencies", report).raise_for_status()
+    assert caplog.text.count("raised an emergency") == 1
+    assert [row["lat"] for row in client.get("/v1/operations").json()["couriers"]] == [52.5]
+    assert [client.send_json("/v1/emergencies/resolve", report).status_code for _ in range(2)] == [204, 404]

@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from doorstep.cli import demo, evaluating, importing, indoor, modelling, quoting, serving, simulate, webhooks
+from doorstep.cli import (
+    demo,
+    evaluating,
+    importing,
+    indoor,
+    modelling,
+    quoting,
+    retraining,
+    serving,
+    simulate,
+    webhooks,
+)
 from doorstep.errors import InputError
 
 app = typer.Typer(
@@ -25,6 +36,10 @@ app.command()(evaluating.explain)
 app.command()(quoting.quote)
 app.command()(serving.serve)
 app.command()(serving.export)
+app.command()(retraining.retrain)
+app.command()(retraining.deploy)
+app.command()(retraining.rollback)
+app.command("versions")(retraining.list_versions)
 app.command()(modelling.models)
 app.add_typer(indoor.app, name="indoor")
 app.add_typer(simulate.app, name="simulate")

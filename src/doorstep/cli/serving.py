@@ -83,17 +83,28 @@ def open_tracker(
     """How every process that writes to the store starts: warm, up to date, and with the chores that it should run."""
     from doorstep.history import read
     from doorstep.models.bundle import load
-    from doorstep.service.store import Store
+    from doorstep.promise.alerts import checked_threshold
+    from doorstep.service.store import Store, versions
     from doorstep.service.tracker import Tracker
     from doorstep.service.upkeep import chores_of
 
     if retention_days is not None and not retention_days >= 1:
         raise InputError(f"--retention-days is 1 or more, not {retention_days}. Leave it out to keep everything.")
-    if model is None:
-        raise InputError("The database has no model yet. Name a folder that 'doorstep train' wrote.")
-    loaded = load(model)
+    checked_threshold(alert_below)
+    given = load(model) if model else None
+    store = Store(database, create=given is not None)
+    version = versions.start_with(store, given) if given else None
+    if version is None:
+        version = versions.live(store)
+        if given:
+            print(
+                f"Using version {version}, which 'doorstep {version.chosen_by}' made live, and not {model}. "
+                f"To change that: doorstep deploy {model}",
+                file=sys.stderr,
+            )
+    loaded = versions.load(store, version)
     clock = clock_at(now, loaded.survey.timezone)
-    tracker = Tracker(Store(database), loaded, clock=clock, alert_below=alert_below)
+    tracker = Tracker(store, loaded, version=version.number, clock=clock, alert_below=alert_below)
     if history and (rejected := tracker.preload(read(history, timezone=loaded.survey.timezone))):
         print(f"{len(rejected):,} rows of {history} were not stored. {rejected[0].note}", file=sys.stderr)
     tracker.catch_up()

@@ -63,7 +63,7 @@ def create_app(
     app = FastAPI(title="Doorstep", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, telemetry=quiet)
     state, metrics = app.state, Metrics(tracker)
     state.tracker, state.keys, state.metrics = tracker, keys, metrics
-    state.quote_desk, state.inbox = quotes.QuoteDesk(tracker, metrics), shipments.Inbox(tracker, metrics)
+    state.quote_desk, state.inbox = quotes.QuoteDesk(metrics), shipments.Inbox(tracker, metrics)
     for router in ROUTERS:
         app.include_router(router)
     state.upkeep = Upkeep([*chores, *mount_webhooks(app, webhooks or Webhooks())])

@@ -47,6 +47,23 @@ def clean_table(table: pl.DataFrame, survey: Survey) -> Cleaned:
     return _checked(Cleaned(dict(enumerate(rows_of(table))), {}, {}), attributes, survey)
 
 
+def as_read_by(survey: Survey, shipment: Row) -> Row:
+    """One that was stored under another model may hold an attribute as the other kind, text or number."""
+    own = {
+        name: _as_kind(shipment[name], name in survey.number_attributes)
+        for name in (*survey.number_attributes, *survey.text_attributes)
+        if name in shipment
+    }
+    return {name: value for name, value in (shipment | own).items() if value is not None} if own else shipment
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """The attribute 3 may have been stored as text under one model, and come again as a number under the next."""
+    return first == second or (
+        isinstance(first, str) != isinstance(second, str) and _as_kind(first, True) == _as_kind(second, True)
+    )
+
+
 def without_flags(message: str) -> str:
     """Readers advise options of the command line, which a caller of the API does not have."""
     return re.sub(r"(, or add|(?<=\.) Add) --(timezone|date-order|year)\b.*", _other_advice, message)
@@ -56,22 +73,26 @@ def _other_advice(match: re.Match[str]) -> str:
     return "." if match[1].startswith(",") else " Write it like 2025-03-04T15:00:00Z."
 
 
+def _as_kind(value: Any, is_number: bool) -> Any:
+    """None where a number is wanted and this is not one."""
+    if not is_number:
+        return value if isinstance(value, str) else str(value).removesuffix(".0")
+    if not isinstance(value, str):
+        return value
+    number = pl.Series([value]).cast(pl.Float64, strict=False)
+    return number[0] if number.is_finite()[0] else None
+
+
 def _checked(cleaned: Cleaned, attributes: list[str], survey: Survey) -> Cleaned:
-    numbers, texts = (
-        [name for name in attributes if name in own] for own in (survey.number_attributes, survey.text_attributes)
-    )
+    known = [name for name in attributes if name in survey.number_attributes or name in survey.text_attributes]
     for index, row in cleaned.rows.items():
         for name in ("shipment_id", "courier_id"):
             if name in row and (len(row[name]) > LONGEST_ID or "\0" in row[name]):
                 cleaned.rejected[index] = f"{name} has over {LONGEST_ID} characters, or a null character."
-        for name in texts:
-            if isinstance(row.get(name), float):
-                row[name] = str(row[name]).removesuffix(".0")
-        for name in numbers:
-            if isinstance(row.get(name), str):
-                number = pl.Series([row[name]]).cast(pl.Float64, strict=False)
-                row[name] = number[0]
-                if not number.is_finite()[0]:
+        for name in known:
+            if name in row:
+                row[name] = _as_kind(row[name], name in survey.number_attributes)
+                if row[name] is None:
                     cleaned.rejected[index] = f"{name} held numbers when the model was trained, and this is not one."
     for index in cleaned.rejected:
         cleaned.rows.pop(index, None)

@@ -9,7 +9,7 @@ import xxhash
 from sqlalchemy import Connection, delete
 
 from doorstep.features.encoding import MOST_EVENTS_A_SHIPMENT
-from doorstep.service.cleaning import Cleaned
+from doorstep.service.cleaning import Cleaned, is_same
 from doorstep.service.store.database import upsert, write_rows
 from doorstep.service.store.dossiers import Dossier, Row, hours, known_at
 from doorstep.service.store.tables import events, shipments
@@ -90,7 +90,7 @@ class Intake:
             dossier.borrowed = (*borrowed, *(name for name in row if name not in stored))
         elif stored:
             own = {name: value for name, value in stored.items() if name not in borrowed}
-            if differing := [name for name, value in row.items() if own.get(name, value) != value]:
+            if differing := [name for name, value in row.items() if not is_same(own.get(name, value), value)]:
                 return Outcome(
                     REJECTED,
                     f"This shipment is stored with another {differing[0]}. An event can revise its courier_id, "

@@ -9,6 +9,7 @@ from doorstep.calendars import Region
 from doorstep.features.encoding import assemble, encode_scans, encode_shipments
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import EVENT, SHIPMENT, Timeline
+from doorstep.service.cleaning import as_read_by
 from doorstep.service.store.dossiers import Dossier
 
 _REGIONS = ("origin_region", "destination_region")
@@ -28,7 +29,9 @@ class Packer:
         layout = np.dtype([("record", SHIPMENT), ("numbers", "f4", numbers), ("texts", "i8", texts)])
         if fresh := [dossier for dossier in dossiers if dossier.packed_by is not self]:
             rows = np.zeros(len(fresh), layout)
-            encoded = encode_shipments([dossier.shipment or {} for dossier in fresh], survey, self._regions)
+            encoded = encode_shipments(
+                [as_read_by(survey, dossier.shipment or {}) for dossier in fresh], survey, self._regions
+            )
             rows["record"], rows["numbers"], rows["texts"] = encoded
             for dossier, packed in zip(fresh, rows.view(f"V{layout.itemsize}").tolist(), strict=True):
                 dossier.packed_by, dossier.packed_shipment = self, packed

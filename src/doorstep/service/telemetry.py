@@ -1,12 +1,15 @@
 """Prometheus metrics, and logs as JSON lines."""
 
 import logging
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import orjson
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from sqlalchemy import func, select
 
+from doorstep.service.store import Unavailable, versions
 from doorstep.service.store.tables import etas
 from doorstep.service.tracker import Tracker
 
@@ -39,18 +42,31 @@ class Metrics:
                 "How long the most overdue forecast has waited",
                 lambda: max(watched(tracker.now - func.min(etas.c.due_at)), 0),
             ),
+            "model_version": ("The model that this process answers with", lambda: tracker.version or 0),
+            "live_model_version": (
+                "The model that the database says to answer with",
+                lambda: next((version.number for version in versions.listed(tracker.store)), 0),
+            ),
             "conditions_age_hours": (
                 "Time since the conditions last moved",
                 lambda: tracker.now - tracker.checkout.conditions.tick,
             ),
         }
         for name, (about, read) in gauges.items():
-            Gauge(f"doorstep_{name}", about, registry=registry).set_function(read)
+            Gauge(f"doorstep_{name}", about, registry=registry).set_function(partial(_unless_away, read))
 
     def observe(self, route: str, status: int, seconds: float) -> None:
         if (route, status) not in self._by_route:
             self._by_route[route, status] = self._requests.labels(route, status)
         self._by_route[route, status].observe(seconds)
+
+
+def _unless_away(read: Callable[[], float]) -> float:
+    """The other metrics are needed most while the database is down."""
+    try:
+        return read()
+    except Unavailable:
+        return float("nan")
 
 
 class _JsonLines(logging.Formatter):

@@ -70,7 +70,7 @@ class Ticks:
 
     def _replayed(self, start: Conditions | None, tick: float) -> Conditions:
         with self.store.reading() as connection:
-            history = read_history(connection, only=_bearing_on(start, tick), timezone=self.model.survey.timezone)
+            history = read_history(connection, only=_bearing_on(start, tick), survey=self.model.survey)
         if history.shipments.is_empty():
             return start or self.model.conditions
         timeline = encode(history, self.model.survey)

@@ -1,5 +1,6 @@
 """Taking in shipments and events, and keeping every ETA current. It knows nothing of HTTP or of any other feed."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,12 +23,13 @@ from doorstep.service.clock import Clock, wall_clock
 from doorstep.service.etas import forecast_stored, record
 from doorstep.service.intake import REJECTED, Intake, Outcome
 from doorstep.service.packing import Packer
-from doorstep.service.store import Store, dossiers, tables
-from doorstep.service.store.database import insert_into
+from doorstep.service.store import Store, dossiers, tables, versions
+from doorstep.service.store.database import insert_into, upsert
 from doorstep.service.store.dossiers import Dossier, Shelf, among_ids
 from doorstep.service.ticks import Ticks
 from doorstep.service.webhooks.joining import line_up
 
+log = logging.getLogger("doorstep")
 _ROWS_A_STEP = 5000
 # How far a scanner's clock may run ahead, for its scan still to count as made just now.
 _CLOCK_SKEW_HOURS = 1.0
@@ -44,18 +46,30 @@ class _Update(NamedTuple):
 
 
 class Tracker:
-    """`checkout` holds the model and the conditions in force, and is replaced as a whole."""
+    """`checkout` holds the model and the conditions in force, and is replaced as a whole.
 
-    def __init__(self, store: Store, model: Model, *, clock: Clock = wall_clock, alert_below: float = THRESHOLD):
+    `version` is the model's number in the store, if it came from there.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        model: Model,
+        *,
+        version: int | None = None,
+        clock: Clock = wall_clock,
+        alert_below: float = THRESHOLD,
+    ):
         self.store, self.clock, self.alert_below = store, clock, checked_threshold(alert_below)
-        self.ticks, self.checkout = Ticks(store, model), Checkout(model)
+        self.ticks, self.checkout, self.version = Ticks(store, model), Checkout(model), version
+        self._replacing = threading.Lock()
         self._shelf, self._packer, self._turn = Shelf(), Packer(model.survey), threading.Lock()
         # The model lets other threads run, so it works while the new rows are written.
         self._forecaster = ThreadPoolExecutor(1, "forecast")
         with store.writing() as connection:
-            opened = insert_into(connection, tables.milestones).values(name="first_opened", at=self.now)
+            opened = insert_into(connection, tables.milestones).values(name=tables.FIRST_OPENED, at=self.now)
             connection.execute(opened.on_conflict_do_nothing())
-            at = select(tables.milestones.c.at).where(tables.milestones.c.name == "first_opened")
+            at = select(tables.milestones.c.at).where(tables.milestones.c.name == tables.FIRST_OPENED)
             self._first_opened: float = connection.execute(at).scalar_one()
 
     @property
@@ -119,8 +133,7 @@ class Tracker:
     def catch_up(self) -> None:
         """Before serving: bring the conditions up to now, and forecast whatever was preloaded."""
         self.move_conditions()
-        # The first answer loads or compiles the kernels, and no customer should wait for that.
-        self.checkout.quote(created_at=self.clock(), deadline=self.clock())
+        self._warm(self.checkout)
         stored, etas = tables.shipments.c.shipment_id, tables.etas
         unseen = select(stored).outerjoin(etas, etas.c.shipment_id == stored).where(etas.c.active_until.is_(None))
         with self.store.reading() as connection:
@@ -131,8 +144,20 @@ class Tracker:
     def move_conditions(self) -> None:
         ticks = self.ticks
         conditions = ticks.at(self.now)
-        if conditions is not self.checkout.conditions and ticks is self.ticks:
-            self.checkout = Checkout(ticks.model, conditions)
+        with self._replacing:
+            if conditions is not self.checkout.conditions and ticks is self.ticks:
+                self.checkout = Checkout(ticks.model, conditions)
+
+    def follow_live_model(self) -> None:
+        """Change to the store's live model, once it is ready to answer. Work under way ends with the old one."""
+        for version in versions.listed(self.store)[:1]:
+            if version.number != self.version:
+                ticks = Ticks(self.store, versions.load(self.store, version))
+                checkout = Checkout(ticks.model, ticks.at(self.now))
+                self._warm(checkout)
+                with self._replacing:
+                    self.ticks, self.checkout, self.version = ticks, checkout, version.number
+                log.info("Changed model", extra={"fields": {"version": version.number}})
 
     def refresh(self, most: int = 1000) -> int:
         """Forecast again the shipments that have been silent for a while. Returns how many there were."""
@@ -164,6 +189,10 @@ class Tracker:
         unclaimed = unclaimed.group_by(events.shipment_id).having(func.max(events.known_at) < limit)
         with self.store.reading() as connection:
             ids = connection.execute(over.union_all(unclaimed)).scalars().all()
+        if ids:
+            with self.store.writing() as connection:
+                deleted = {"name": tables.DELETED_UNTIL, "at": limit}
+                connection.execute(upsert(connection, tables.milestones, later="at"), deleted)
         for chunk in dossiers.chunks(ids):
             with self._holding(chunk) as (connection, _):
                 # Asked again, because a shipment may have come back to life meanwhile.
@@ -175,6 +204,11 @@ class Tracker:
             connection.execute(delete(tables.positions).where(tables.positions.c.at < limit))
             connection.execute(delete(tables.emergencies).where(tables.emergencies.c.resolved_at < limit))
         return len(ids)
+
+    def _warm(self, checkout: Checkout) -> None:
+        """The first answer loads or compiles the kernels, and no customer should wait for that."""
+        now = self.clock()
+        checkout.quote(created_at=now, deadline=now, compare=True)
 
     @contextmanager
     def _holding(self, shipment_ids: Sequence[str]) -> Iterator[tuple[Connection, dict[str, Dossier]]]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from doorstep.service.store import Unavailable, outbox
+from doorstep.service.store import outbox
 from doorstep.service.tracker import Tracker
 
 log = logging.getLogger("doorstep")
@@ -15,17 +15,23 @@ _PAUSE_S = 1.0
 
 @dataclass(frozen=True)
 class Chore:
-    """After `work` it rests so many times as long as that took and, unless `work` returned True, for `pause_s`."""
+    """After `work` it rests so many times as long as that took and, unless `work` returned True, for `pause_s`.
+
+    While one that `is_vital` fails, the process counts as unhealthy.
+    """
 
     name: str
     work: Callable[[], object]
     pause_s: float = _PAUSE_S
     rest_ratio: float = 1.0
+    is_vital: bool = True
 
 
 def chores_of(tracker: Tracker, retention_days: float | None) -> list[Chore]:
     chores = [
         Chore("refresh", lambda: tracker.refresh() > 0),
+        # A model that cannot be loaded must not take every server out of service at once.
+        Chore("model", tracker.follow_live_model, is_vital=False),
         # A backfill unsettles the conditions with every batch, and must not have them worked out each time.
         Chore("conditions", tracker.move_conditions, rest_ratio=20),
         Chore("outbox", lambda: outbox.prune(tracker.store), pause_s=600, rest_ratio=20),
@@ -54,18 +60,19 @@ class Upkeep:
             thread.join()
 
     def _repeat(self, chore: Chore) -> None:
-        rest_s = 0.0
+        rest_s, has_failed = 0.0, False
         while not self._stopping.wait(rest_s):
             began, more, is_outage = time.monotonic(), False, False
             try:
                 more = chore.work() is True
-                self.failing.discard(chore.name)
+                has_failed = False
             except Exception as error:
-                is_outage = isinstance(error, Unavailable)
-                if chore.name not in self.failing:
+                is_outage = isinstance(error, ConnectionError)
+                if not has_failed:
                     fields = {"fields": {"chore": chore.name, "error": str(error)}}
                     log.error("A chore failed, and will be tried again", exc_info=not is_outage, extra=fields)
-                self.failing.add(chore.name)
+                has_failed = True
+            (self.failing.add if has_failed and chore.is_vital else self.failing.discard)(chore.name)
             rest_s = chore.rest_ratio * (time.monotonic() - began) + (0 if more else chore.pause_s)
             # The process counts as unhealthy until the chore has succeeded again.
             rest_s = min(rest_s, _PAUSE_S) if is_outage else rest_s

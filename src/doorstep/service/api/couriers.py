@@ -98,6 +98,6 @@ async def _read(request: Request, kind: type[Body]) -> Body:
 async def _write(tracker: Tracker, statement: Any) -> int:
     def write() -> int:
         with tracker.store.writing() as connection:
-            return connection.execute(statement(connection)).rowcount
+            return connection.execute(statement(connection).execution_options(preserve_rowcount=True)).rowcount
 
     return await run_in_threadpool(write)

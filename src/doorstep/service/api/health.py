@@ -18,7 +18,7 @@ def health(request: Request) -> Response:
         connection.execute(select(milestones)).all()
     if failing := sorted(request.app.state.upkeep.failing):
         return reply({"status": "failing", "detail": f"See the log for why these fail: {', '.join(failing)}."}, 503)
-    return reply({"status": "ok"})
+    return reply({"status": "ok", "model_version": request.app.state.tracker.version})
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=Response)

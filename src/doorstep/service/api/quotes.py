@@ -1,10 +1,12 @@
 """Routes for checkout."""
 
 import asyncio
+from itertools import groupby
+from operator import itemgetter
 
 from fastapi import Request, Response
 
-from doorstep.promise.checkout import Parcel
+from doorstep.promise.checkout import Checkout, Parcel
 from doorstep.promise.windows import Answer
 from doorstep.service.api import schemas
 from doorstep.service.api.access import QUOTE, BareRoute, routes_for
@@ -20,10 +22,12 @@ _MOST_CARTS = 16
 
 
 class QuoteDesk:
-    def __init__(self, tracker: Tracker, metrics: Metrics) -> None:
-        def answer(parcels: list[Parcel]) -> list[Answer]:
+    def __init__(self, metrics: Metrics) -> None:
+        def answer(parcels: list[tuple[Checkout, Parcel]]) -> list[Answer]:
             metrics.quote_batches.observe(len(parcels))
-            return tracker.checkout.answer(parcels)
+            # The model may have changed meanwhile, and a parcel is fit only for the one that read it.
+            runs = groupby(parcels, key=itemgetter(0))
+            return [answer for checkout, run in runs for answer in checkout.answer([parcel for _, parcel in run])]
 
         self.gather = Gatherer(answer, batch_weight=256, most_waiting=20_000, inline_up_to=256)
         self.carts = asyncio.Semaphore(_MOST_CARTS)
@@ -33,10 +37,11 @@ class QuoteDesk:
 async def quote(request: Request) -> Response:
     """One shipment's fields, all optional. `created_at` defaults to now. Nothing is stored."""
     state, body = request.app.state, await read_json(request, SMALL_BYTES)
-    parcel = state.tracker.checkout.parcel(body, state.tracker.clock())
+    checkout = state.tracker.checkout
+    parcel = checkout.parcel(body, state.tracker.clock())
     first = parcel.questions[0]
     weight = len(parcel.questions) * (1 if first.deadline is None and first.day_cost is None else _SEARCH_WEIGHT)
-    return reply((await state.quote_desk.gather([parcel], weight))[0])
+    return reply((await state.quote_desk.gather([(checkout, parcel)], weight))[0])
 
 
 @router.post("/v1/quotes", summary="Promise a cart", **schemas.CART)

@@ -69,6 +69,8 @@ class Store:
     def taking_turns(self, subject: str) -> Iterator[None]:
         """For long work that one process on a PostgreSQL server can do for all. It holds up no writer."""
         with _outages(), self.engine.connect() as connection:
+            if not self._is_sqlite:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '15min'")
             locks.lock(connection, subject)
             yield
 

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Select, select
 
+from doorstep.features.survey import Survey
 from doorstep.history import History
 from doorstep.history.schema import (
     EVENT_COLUMNS,
@@ -34,16 +35,18 @@ def rows_of(table: pl.DataFrame) -> list[Row]:
     return rows
 
 
-def read_history(connection: Connection, *, only: Any = None, timezone: str | None = None) -> History:
-    """All that is stored, or `only` the shipments whose ids a query selects."""
+def read_history(connection: Connection, *, only: Any = None, survey: Survey | None = None) -> History:
+    """All that is stored, or `only` the shipments whose ids a query selects. A `survey` says how to read them."""
     queries = [select(table.c.fields) for table in (shipments, events)]
     if only is not None:
         queries = [select(table.c.fields).where(table.c.shipment_id.in_(only)) for table in (shipments, events)]
-    return History(
-        _table(connection, queries[0], SHIPMENT_COLUMNS, REQUIRED_SHIPMENT_COLUMNS),
-        _table(connection, queries[1], EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS),
-        timezone,
-    )
+    stored = _table(connection, queries[0], SHIPMENT_COLUMNS, REQUIRED_SHIPMENT_COLUMNS)
+    if survey:
+        # Rows that were stored under another model may hold text where this one reads a number.
+        numbers = pl.selectors.by_name(survey.number_attributes, require_all=False)
+        stored = stored.with_columns(numbers.cast(pl.Float64, strict=False))
+    scans = _table(connection, queries[1], EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS)
+    return History(stored, scans, survey.timezone if survey else None)
 
 
 def _table(

@@ -146,7 +146,21 @@ emergencies = Table(
     Column("note", Text),
     *_moments("resolved_at"),
 )
-# `first_opened` is when a service first listened on this store.
+# The live model is the one with the highest `turn`. `manifest` and `arrays` are the two files of a saved model.
+models = Table(
+    "models",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    *(Column(name, Integer) for name in ("shipments", "turn")),
+    *_moments("trained_until", "chosen_at"),
+    Column("chosen_by", Text),
+    Column("rolled_back", Boolean),
+    # The large columns come last, or SQLite would read through them to reach the others.
+    *(Column(name, Text, nullable=False) for name in ("digest", "model", "manifest")),
+    Column("arrays", LargeBinary, nullable=False),
+)
+# When a service first listened on this store, and up to when retention has deleted the shipments that had ended.
+FIRST_OPENED, DELETED_UNTIL = "first_opened", "deleted_until"
 milestones = Table("milestones", metadata, Column("name", Text, primary_key=True), *_moments("at"))
 # Always empty: see `locks`.
 locks = Table("locks", metadata, Column("key", BigInteger, primary_key=True, autoincrement=False))

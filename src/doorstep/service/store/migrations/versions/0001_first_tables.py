@@ -61,6 +61,13 @@ def upgrade() -> None:
         *(*_keys(_ID, "courier_id"), *_keys(sa.Double, "at")),
         *(*_optional(sa.Double, "lat", "lon"), *_optional(sa.Text, "note"), *_optional(sa.Double, "resolved_at")),
     )
+    op.create_table(
+        "models",
+        *(*_keys(sa.Integer, "number"), *_optional(sa.Integer, "shipments", "turn")),
+        *(*_optional(sa.Double, "trained_until", "chosen_at"), *_optional(sa.Text, "chosen_by")),
+        *_optional(sa.Boolean, "rolled_back"),
+        *(*_required(sa.Text, "digest", "model", "manifest"), *_required(sa.LargeBinary, "arrays")),
+    )
     op.create_table("milestones", *_keys(sa.Text, "name"), *_optional(sa.Double, "at"))
     op.create_table("locks", *_keys(sa.BigInteger, "key"))
     if op.get_bind().dialect.name == "postgresql":

@@ -1,0 +1,116 @@
+"""Training on what the store holds, and making the result live only if it is no worse.
+
+The model that goes live is the very one that was judged. It is not fitted again through the present: that one would be
+untested, and tomorrow there would be no shipments left that it had not seen.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
+
+from polars import col
+from sqlalchemy import select
+
+from doorstep.calendars import to_hours
+from doorstep.errors import InputError
+from doorstep.evaluation.folds import FEWEST_TESTED
+from doorstep.evaluation.holdout import Holdout
+from doorstep.evaluation.pairing import Ratio
+from doorstep.features.survey import Survey
+from doorstep.history import History
+from doorstep.history.postcodes import placed
+from doorstep.models.training import train
+from doorstep.service.store import Store, versions
+from doorstep.service.store.histories import read_history
+from doorstep.service.store.tables import DELETED_UNTIL, milestones, shipments
+
+PROMOTED, WORSE, WOULD_PROMOTE = "promoted", "worse", "would_promote"
+NOTHING_NEW, TOO_FEW, OVERTAKEN = "nothing_new", "too_few", "overtaken"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`score` is the new model's loss against that of `judged_against`, on shipments created after `held_out_from`."""
+
+    outcome: str
+    reason: str
+    judged_against: int
+    live_version: int
+    held_out_from: datetime | None = None
+    held_out_shipments: int = 0
+    held_out_arrivals: int = 0
+    score: Ratio | None = None
+
+
+def retrain(
+    store: Store,
+    now: datetime,
+    *,
+    held_out: timedelta | None = None,
+    span: timedelta | None = None,
+    dry_run: bool = False,
+) -> Verdict:
+    """Learn from the shipments created within `span` before `now`. The one write is the promotion, at the very end."""
+    version = versions.live(store)
+    live = versions.load(store, version)
+    history = _history(store, live.survey, now, span)
+    holdout = Holdout.of(history, live.settings.arrival, held_out)
+
+    def verdict(outcome: str, reason: str, score: Ratio | None = None) -> Verdict:
+        bare = Verdict(outcome, reason, version.number, versions.live(store).number, score=score)
+        if holdout is None:
+            return bare
+        return replace(
+            bare,
+            held_out_from=holdout.start,
+            held_out_shipments=len(holdout.cohort),
+            held_out_arrivals=holdout.arrivals,
+        )
+
+    if holdout is None:
+        return verdict(TOO_FEW, "No shipment in the store has arrived yet.")
+    since = f"{holdout.start:%Y-%m-%d %H:%M} UTC"
+    past = history.as_of(holdout.start)
+    if past.outcomes(live.settings.arrival).filter("arrived", col("known_at") > live.trained_until).is_empty():
+        return verdict(
+            NOTHING_NEW,
+            f"Shipments from {since} on are needed for judging, and the live model has already learned up to "
+            f"{live.trained_until:%Y-%m-%d %H:%M} UTC. Nothing arrived between the two.",
+        )
+    if holdout.arrivals < FEWEST_TESTED:
+        return verdict(
+            TOO_FEW, f"Of the shipments since {since}, {holdout.arrivals} have arrived. Judging takes {FEWEST_TESTED}."
+        )
+    try:
+        candidate = train(past, **asdict(live.settings))
+    except InputError as error:
+        return verdict(TOO_FEW, f"The store's shipments up to {since} were not enough. {error}")
+
+    score = holdout.compare(candidate, live)
+    reason = (
+        f"On {len(holdout.cohort):,} shipments since {since}, of which {holdout.arrivals:,} have arrived, the new "
+        f"model loses {score.ours:.4g} hours and version {version.number} loses {score.theirs:.4g}."
+    )
+    if not score.ours <= score.theirs:
+        return verdict(WORSE, reason, score)
+    if dry_run:
+        return verdict(WOULD_PROMOTE, reason, score)
+    if versions.promote(store, candidate, over=version) is None:
+        return verdict(OVERTAKEN, f"{reason} But another was made live meanwhile, or this one was rolled back.", score)
+    return verdict(PROMOTED, reason, score)
+
+
+def _history(store: Store, survey: Survey, now: datetime, span: timedelta | None) -> History:
+    with store.reading() as connection:
+        # Of the shipments from before the last deletion, only the slow ones are left.
+        starts = [
+            connection.scalar(select(milestones.c.at).filter_by(name=DELETED_UNTIL)),
+            span and to_hours(now - span),
+        ]
+        recent = [shipments.c.created_at >= start for start in starts if start]
+        only = select(shipments.c.shipment_id).where(*recent) if recent else None
+        history = read_history(connection, only=only, survey=survey)
+    # A database gives rows in any order, and the same rows should give the same model.
+    tables = history.shipments.sort("shipment_id"), history.events.sort(history.events.columns)
+    if postcodes := survey.postcodes:
+        tables = placed(tables[0], postcodes), placed(tables[1], postcodes)
+    return replace(history, shipments=tables[0], events=tables[1], postcodes=survey.postcodes).as_of(now)
