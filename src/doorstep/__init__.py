@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from doorstep.cluster import on_ray as on_ray
     from doorstep.errors import InputError as InputError
     from doorstep.evaluation.backtesting import backtest as backtest
     from doorstep.evaluation.explaining import explain as explain
@@ -25,6 +26,7 @@ _HOMES = {
     "load": "models.bundle",
     "backtest": "evaluation.backtesting",
     "explain": "evaluation.explaining",
+    "on_ray": "cluster",
 }
 __all__ = list(_HOMES)
 

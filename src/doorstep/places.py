@@ -10,7 +10,7 @@ import h3.api.basic_int as h3
 import numpy as np
 
 EARTH_RADIUS_KM = 6371.0088
-FINEST_RESOLUTION = 9
+FINEST_RESOLUTION, ZONE_RESOLUTION = 9, 6
 # Countries with several zones, in which nearly everyone keeps one.
 _MAIN_ZONES = {
     "CL": "America/Santiago",
@@ -73,7 +73,7 @@ def coarser(cell: Any, resolution: int) -> Any:
 
 
 def zone_of_cell(cell: int) -> str | None:
-    return _zone_of_parent(h3.cell_to_parent(cell, 6))
+    return _zone_of_parent(h3.cell_to_parent(cell, ZONE_RESOLUTION))
 
 
 @lru_cache(maxsize=1 << 17)

@@ -2,13 +2,15 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from doorstep.cli.history_options import with_history
-from doorstep.cli.modelling import Arrival, ModelFolder, Options, Seed, model_options
+from doorstep.cli.modelling import Arrival, ModelFolder, Options, Ray, Seed, model_options
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,9 +24,9 @@ MostQuestions = Annotated[int, typer.Option(metavar="N", help="Above this, shipm
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-@with_history
+@partial(with_history, unread=True)
 def backtest(
-    history: "History",
+    history: Callable[[], "History"],
     model: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[:OPTION=VALUE,...]", help="Repeatable. Default: hazard and the baselines."),
@@ -46,9 +48,11 @@ def backtest(
     arrival: Arrival = "delivered",
     seed: Seed = 0,
     option: Options = None,
+    ray: Ray = None,
 ) -> None:
     """Test models on your own history, forward in time."""
     from doorstep.cli.output import check_format, write_table
+    from doorstep.cluster import on_ray
     from doorstep.evaluation import backtesting
     from doorstep.reporting import check_destination
 
@@ -56,18 +60,19 @@ def backtest(
     check_format(questions)
     check_format(scores)
     own = _own_answers(compare or [], written=[path for path in (questions, scores) if path])
-    result = backtesting.backtest(
-        history,
-        models=model,
-        compare=own,
-        folds=folds,
-        protocol=protocol,
-        arrival=arrival,
-        seed=seed,
-        options=model_options(option),
-        most_questions=most_questions,
-        on_questions=(lambda table: write_table(table, questions)) if questions else None,
-    )
+    with on_ray(ray):
+        result = backtesting.backtest(
+            history(),
+            models=model,
+            compare=own,
+            folds=folds,
+            protocol=protocol,
+            arrival=arrival,
+            seed=seed,
+            options=model_options(option),
+            most_questions=most_questions,
+            on_questions=(lambda table: write_table(table, questions)) if questions else None,
+        )
     for warning in result.warnings if as_json else ():
         print(f"Warning: {warning}", file=sys.stderr)
     _show(result, as_json, report)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from doorstep.history import History
 
 Sources = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="HISTORY...", help="A folder with shipments and events, or the files of an export."),
+    list[str] | None,
+    typer.Argument(metavar="HISTORY...", help="A folder or s3:// address of shipments and events, or export files."),
 ]
 
 
@@ -25,7 +25,7 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 
 def _read(
-    sources: list[Path],
+    sources: list[str],
     *,
     timezone: Annotated[
         str | None, _option("--timezone", "ZONE", "The zone of times that name none, or 'local' for each scan's own.")
@@ -93,22 +93,31 @@ def _pairs(flag: str, values: list[str] | None) -> list[tuple[str, str]]:
     return [(ours.strip(), theirs) for ours, _, theirs in parts]
 
 
-def with_history(command: Callable[..., None], *, summarise: bool = True) -> Callable[..., None]:
+def with_history(command: Callable[..., None], *, summarise: bool = True, unread: bool = False) -> Callable[..., None]:
     """Turn a command's `history` parameter into the HISTORY argument and the options that say how to read it.
 
     If the parameter defaults to None, the argument is optional. Whatever reading changed or guessed goes to stderr.
+    With `unread` the command is given a function that reads the history: it can check its options before a long wait,
+    and need not hold the history to the end.
     """
     hints = get_type_hints(command, localns={"History": object}, include_extras=True) | {"history": Sources}
     own = [p.replace(annotation=hints[p.name], kind=Parameter.KEYWORD_ONLY) for p in _parameters(command)]
     options = _parameters(_read)[1:]
 
     @wraps(command)
-    def run(*, history: list[Path] | None, **arguments: Any) -> None:
+    def run(*, history: list[str] | None, **arguments: Any) -> None:
+        for name, value in arguments.items():
+            if isinstance(value, Path) and value.parts[:1] == ("s3:",):
+                raise InputError(f"Only the history can be on S3. Give a path on this machine for {name}.")
         chosen = {option.name: arguments.pop(option.name) for option in options}
-        found = _read(history, **chosen) if history else None
-        if summarise and found and found.summary and found.summary.is_eventful:
-            print(found.summary, file=sys.stderr)
-        command(history=found, **arguments)
+
+        def read() -> "History | None":
+            found = _read(history, **chosen) if history else None
+            if summarise and found and found.summary and found.summary.is_eventful:
+                print(found.summary, file=sys.stderr)
+            return found
+
+        command(history=read if unread else read(), **arguments)
 
     run.__signature__ = Signature([*own, *options])  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *options]}

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,12 +20,13 @@ AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Default: the las
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
 Arrival = Annotated[str, typer.Option(metavar="delivered|first-attempt", help="What counts as arriving.")]
 AlertBelow = Annotated[float, typer.Option(metavar="CHANCE", help="At risk below this chance of being on time.")]
+Ray = Annotated[str | None, typer.Option(metavar="HOST:PORT|auto", help="Share the work over a Ray cluster.")]
 Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the model; see 'models'.")]
 
 
-@with_history
+@partial(with_history, unread=True)
 def train(
-    history: "History",
+    history: Callable[[], "History"],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write the model to.")],
     model: Annotated[str, typer.Option(metavar="NAME", help="See 'models'.")] = "hazard",
     as_of: AsOf = None,
@@ -31,33 +34,44 @@ def train(
     arrival: Arrival = "delivered",
     clock: Annotated[str, typer.Option(metavar="order|label", help="What created_at is the time of.")] = "order",
     option: Options = None,
+    ray: Ray = None,
 ) -> None:
     """Learn from a history, and save the model."""
+    from doorstep.cluster import on_ray
     from doorstep.models import bundle, training
 
     bundle.check_destination(out)
-    _say_default(history, as_of)
     options = model_options(option)
-    trained = training.train(
-        history, model=model, as_of=as_of, seed=seed, arrival=arrival, clock=clock, options=options
-    )
+    with on_ray(ray):
+        # The history has no name here, so that training can free it.
+        trained = training.train(
+            _announced(history(), as_of),
+            model=model,
+            as_of=as_of,
+            seed=seed,
+            arrival=arrival,
+            clock=clock,
+            options=options,
+        )
     trained.save(out)
     print(f"{trained}, saved in {out}")
 
 
-@with_history
+@partial(with_history, unread=True)
 def predict(
     model: ModelFolder,
-    history: "History",
+    history: Callable[[], "History"],
     as_of: AsOf = None,
     queries: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of shipment_id and as_of.")] = None,
     quantiles: Annotated[str, typer.Option(metavar="LIST", help="Levels between 0 and 1.")] = "0.1,0.5,0.9",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: CSV on stdout.")] = None,
     at_risk: Annotated[bool, typer.Option("--at-risk", help="List only those likely to miss promised_at.")] = False,
     alert_below: AlertBelow = 0.5,
+    ray: Ray = None,
 ) -> None:
     """Forecast every open shipment, or answer a file of queries."""
     from doorstep.cli.output import check_format, write_table
+    from doorstep.cluster import on_ray
     from doorstep.forecast import checked_levels
     from doorstep.models.bundle import load
     from doorstep.promise import alerts
@@ -69,10 +83,10 @@ def predict(
     checked_levels(levels)
     check_format(out)
     loaded = load(model)
-    if queries is None:
-        _say_default(history, as_of)
-    forecast = loaded.predict(history, as_of=as_of, queries=queries, levels=None if at_risk else levels)
-    table = alerts.at_risk(forecast, history, threshold=alert_below, levels=levels) if at_risk else None
+    with on_ray(ray):
+        known = history() if queries else _announced(history(), as_of)
+        forecast = loaded.predict(known, as_of=as_of, queries=queries, levels=None if at_risk else levels)
+    table = alerts.at_risk(forecast, known, threshold=alert_below, levels=levels) if at_risk else None
     write_table(forecast.to_frame(levels) if table is None else table, out)
 
 
@@ -97,6 +111,7 @@ def model_options(given: list[str] | None) -> dict[str, str]:
     return dict(option.partition("=")[::2] for option in given or ())
 
 
-def _say_default(history: "History", as_of: str | None) -> None:
+def _announced(history: "History", as_of: str | None) -> "History":
     if as_of is None:
         print(f"As of {history.last_moment:%Y-%m-%d %H:%M:%S} UTC, the last moment in the history.", file=sys.stderr)
+    return history

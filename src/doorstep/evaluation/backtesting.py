@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import polars as pl
 
+from doorstep import cluster
 from doorstep.errors import InputError
 from doorstep.evaluation.folds import Fold, rolling_folds
 from doorstep.evaluation.metrics import answered, scored
@@ -16,12 +19,23 @@ from doorstep.evaluation.random_split import random_split
 from doorstep.evaluation.result import BASELINES, Backtest, Run
 from doorstep.history import History, find_leaks, read
 from doorstep.history.schema import TIME
-from doorstep.models.learner import Settings
-from doorstep.models.registry import learner_of
+from doorstep.models.learner import Learner, Settings
+from doorstep.models.registry import learner_of, register
 from doorstep.models.training import train
 from doorstep.progress import track
 
 PROTOCOLS = {"forward": rolling_folds, "random": random_split}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model in one fold."""
+
+    fold: Fold
+    questions: pl.DataFrame
+    name: str
+    kind: str
+    options: dict[str, Any]
 
 
 def backtest(
@@ -59,26 +73,37 @@ def backtest(
 
     runs: dict[str, list[Run]] = {name: [] for name in names}
     answers: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
-    for (number, fold), name in track(list(product(enumerate(plan, 1), names)), "Backtesting"):
-        kind, chosen = recipes[name]
-        asked, started = questions.filter(fold=number), time.perf_counter()
-        try:
-            model = train(fold.past(history), model=kind, seed=seed, arrival=arrival, options=chosen)
-        except InputError as error:
-            raise InputError(
-                f"A backtest trains {name} on the history up to {fold.train_until:%Y-%m-%d %H:%M} UTC, and keeps the "
-                f"rest to test on. Given only that first part, training stopped:\n{error}"
-            ) from None
-        trained = time.perf_counter()
-        forecast = model.predict(history, queries=asked.select(KEY))
-        runs[name].append(Run(model, forecast, trained - started, time.perf_counter() - trained))
-        answers[name].append(answered(asked, forecast.quantiles()))
+    trials = [
+        Trial(fold, questions.filter(fold=number), name, *recipes[name])
+        for (number, fold), name in product(enumerate(plan, 1), names)
+    ]
+    learners = {kind: learner_of(kind) for kind, _ in recipes.values()}
+    finished = cluster.current().spread(partial(_run, history, learners, seed, arrival))(trials)
+    for trial, run in zip(trials, track(finished, "Backtesting", total=len(trials)), strict=True):
+        runs[trial.name].append(run)
+        answers[trial.name].append(answered(trial.questions, run.forecast.quantiles()))
 
     tables = {name: pl.concat(parts) for name, parts in answers.items()} | own
     label = pl.Enum(list(tables))
     scores = pl.concat(scored(table).with_columns(model=pl.lit(name, label)) for name, table in tables.items())
     warnings = [*plan[0].WARNINGS, *map(str, find_leaks(history))]
     return Backtest(history, arrival, plan, questions, scores, runs, warnings)
+
+
+def _run(history: History, learners: dict[str, type[Learner]], seed: int, arrival: str, trial: Trial) -> Run:
+    # Another node has not heard of a model of your own.
+    register(trial.kind, learners[trial.kind])
+    fold, started = trial.fold, time.perf_counter()
+    try:
+        model = train(fold.past(history), model=trial.kind, seed=seed, arrival=arrival, options=trial.options)
+    except InputError as error:
+        raise InputError(
+            f"A backtest trains {trial.name} on the history up to {fold.train_until:%Y-%m-%d %H:%M} UTC, and keeps the "
+            f"rest to test on. Given only that first part, training stopped:\n{error}"
+        ) from None
+    trained = time.perf_counter()
+    forecast = model.predict(history, queries=trial.questions.select(KEY))
+    return Run(model, forecast, trained - started, time.perf_counter() - trained)
 
 
 def _questions(history: History, folds: Sequence[Fold], arrival: str, most: int) -> pl.DataFrame:

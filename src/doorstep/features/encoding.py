@@ -1,6 +1,6 @@
 """From typed tables, or a few typed rows, to a timeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -13,6 +13,8 @@ from polars import col
 from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import MICROSECONDS_AN_HOUR, Region, to_datetime, to_hours
 from doorstep.errors import InputError
+from doorstep.features.columns import Packed, packed_text, records
+from doorstep.features.columns import hours_of as hours_of
 from doorstep.features.keys import STEPS_A_DEGREE, locate, text_key
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import EVENT, EVENT_VALUES, SHIPMENT, SHIPMENT_VALUES, Timeline
@@ -20,11 +22,14 @@ from doorstep.features.weather import Weather
 from doorstep.history import History
 from doorstep.history.postcodes import placed, placed_row
 from doorstep.history.schema import STATUS, STATUSES
+from doorstep.places import ZONE_RESOLUTION, cell_at, coarser
 
 MOST_EVENTS_A_SHIPMENT = 5000
 _ENDS = ("origin", "destination")
 _LOCATIONS = ("location_id", "city", "postcode")
 _PLACE = {"lat": pl.Float64, "lon": pl.Float64, "postcode": pl.String, "country": pl.String}
+_PLACE_KEYS = ("wide", "middle", "narrow", "region")
+_PART_ROWS = 1 << 15
 _END_FIELDS = [[f"{end}_{part}" for part in _PLACE] for end in _ENDS]
 _STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
 # Origins repeat, and a stored shipment is forecast many times.
@@ -35,42 +40,44 @@ Row = Mapping[str, Any]
 
 def encode(history: History, survey: Survey) -> Timeline:
     """Shipments keep the order of `history.shipments`."""
+    return encoder(history, survey)()
+
+
+def encoder(history: History, survey: Survey) -> Callable[[], Timeline]:
+    """`encode` in two steps. A history that is let go between them is never in memory beside its timeline."""
     if postcodes := survey.postcodes:
         history = replace(
             history, shipments=placed(history.shipments, postcodes), events=placed(history.events, postcodes)
         )
-    table = history.shipments
-    shipments = np.zeros(len(table), SHIPMENT)
-    for name, kind in SHIPMENT_VALUES:
-        shipments[name] = _column(table, name, kind)
-    regions: dict[Region, int] = {}
+    table, regions = history.shipments, dict[Region, int]()
+    columns = {name: _packed(table, name, kind) for name, kind in SHIPMENT_VALUES}
     for end in _ENDS:
-        places = _places(table, end, survey, regions)
-        for k, part in enumerate(("wide", "middle", "narrow", "region")):
-            shipments[f"{end}_{part}"] = places[:, k]
+        index, places = _places(table, end, survey, regions)
+        columns |= {f"{end}_{part}": Packed(index, places[:, k]) for k, part in enumerate(_PLACE_KEYS)}
+    shipments = np.empty(len(table), SHIPMENT)
+    for start in range(0, len(table), _PART_ROWS):
+        shipments[start : start + _PART_ROWS] = records(columns, SHIPMENT, start, min(start + _PART_ROWS, len(table)))
 
-    scans = history.events.with_columns(known_at=history.known_at())
-    scans = scans.join(table.select("shipment_id").with_row_index("shipment"), on="shipment_id", maintain_order="left")
-    if locations := [name for name in _LOCATIONS if name in scans.columns]:
-        scans = scans.with_columns(location_id=pl.coalesce(locations))
-    events = np.zeros(len(scans), EVENT)
-    for name, kind in EVENT_VALUES:
-        events[name] = _column(scans, name, kind)
-    events["status"], events["shipment"] = scans["status"].cast(STATUS).to_physical(), scans["shipment"]
-    counts = np.bincount(events["shipment"], minlength=1)
+    owners = history.events["shipment_id"].cast(pl.Enum(table["shipment_id"]), strict=False).to_physical()
+    counts = np.bincount(owners.drop_nulls().to_numpy(), minlength=len(table))
     _check_length(int(counts.max()), table["shipment_id"][int(counts.argmax())])
+    scans = _scans(history, owners)
 
     numbers = np.empty((len(table), len(survey.number_attributes)), np.float32)
     for k, name in enumerate(survey.number_attributes):
-        numbers[:, k] = _column(table, name, "f4")
+        numbers[:, k] = _packed(table, name, "f4").values()
     texts = np.empty((len(table), len(survey.text_attributes)), np.int64)
     for k, name in enumerate(survey.text_attributes):
-        texts[:, k] = _column(table, name, "i8")
-    years = table["created_at"].dt.year().min(), history.last_moment.year
-    timeline = Timeline.of(survey, shipments, events, numbers, texts, tuple(regions), years)  # type: ignore[arg-type]
-    if survey.weather and history.weather is not None:
-        timeline.weather = Weather.of(history.weather)
-    return timeline
+        texts[:, k] = _packed(table, name, "i8").values()
+    years: Any = table["created_at"].dt.year().min(), history.last_moment.year
+    weather = Weather.of(history.weather) if survey.weather and history.weather is not None else None
+
+    def finish() -> Timeline:
+        timeline = Timeline.of(survey, shipments, counts, scans, numbers, texts, tuple(regions), years)
+        timeline.weather = weather or timeline.weather
+        return timeline
+
+    return finish
 
 
 def encode_rows(shipments: Sequence[Row], scans: Sequence[Sequence[Row]], survey: Survey) -> Timeline:
@@ -126,11 +133,7 @@ def assemble(
         events["shipment"] = np.arange(len(counts)).repeat(counts)
     created_at = shipments["created_at"].tolist()
     years = to_datetime(min(created_at)).year, to_datetime(max(created_at)).year
-    return Timeline.of(survey, shipments, events, numbers, texts, regions, years)
-
-
-def hours_of(times: pl.Series) -> Floats:
-    return times.dt.epoch("us").to_numpy() / MICROSECONDS_AN_HOUR
+    return Timeline.of(survey, shipments, np.array(counts, np.int64), [events], numbers, texts, regions, years)
 
 
 def _hours(moment: datetime | int) -> float:
@@ -156,22 +159,32 @@ def _values(row: Row, blank: list[Any], slots: dict[str, tuple[int, Any]]) -> li
     return values
 
 
-def _column(table: pl.DataFrame, name: str, kind: str) -> Any:
+def _scans(history: History, owners: pl.Series) -> Iterator[Records]:
+    """The events in parts, less those whose shipment has not come yet."""
+    table = history.events
+    columns = {name: _packed(table, name, kind) for name, kind in EVENT_VALUES if name != "location_id"}
+    if locations := [name for name in _LOCATIONS if name in table.columns]:
+        columns["location_id"] = packed_text(table.lazy().select(pl.coalesce(locations)).collect().to_series())
+    columns["known_at"], columns["status"] = Packed(history.known_at()), Packed(table["status"].cast(STATUS))
+    columns["shipment"] = Packed(owners.cast(pl.Int32).fill_null(-1))
+    rows, has_strays = len(table), owners.has_nulls()
+    parts = (records(columns, EVENT, start, min(start + _PART_ROWS, rows)) for start in range(0, rows, _PART_ROWS))
+    return (part[part["shipment"] >= 0] if has_strays else part for part in parts)
+
+
+def _packed(table: pl.DataFrame, name: str, kind: str) -> Packed:
     if name not in table.columns:
-        return 0 if kind == "i8" else np.nan
+        return Packed(0 if kind == "i8" else np.nan)
     values = table[name]
     if kind == "i8":
-        # A number that a file holds as 7.0 is the same label as the text 7.
-        texts = values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)
-        distinct = texts.drop_nulls().unique()
-        keys = pl.Series([text_key(text) for text in distinct.to_list()], dtype=pl.Int64)
-        return texts.replace_strict(distinct, keys, default=0, return_dtype=pl.Int64).to_numpy()
+        return packed_text(values)
     if values.dtype.is_temporal():
-        return hours_of(values)
+        return Packed(values)
     numbers = values.cast(pl.Float64, strict=False)
-    if len(wrong := values.filter(numbers.is_null()).drop_nulls()):
-        raise InputError(f'"{name}" held numbers when the model was trained, and now holds "{wrong[0]}".')
-    return numbers.to_numpy()
+    if numbers.null_count() > values.null_count():
+        wrong = values.filter(numbers.is_null()).drop_nulls()[0]
+        raise InputError(f'"{name}" held numbers when the model was trained, and now holds "{wrong}".')
+    return Packed(numbers)
 
 
 def _place(
@@ -183,20 +196,31 @@ def _place(
     return [*areas, regions.setdefault((zone, country), len(regions))]
 
 
-def _places(table: pl.DataFrame, end: str, survey: Survey, regions: dict[Region, int]) -> Ints:
-    """Shape (shipments, 4), with one look-up for each distinct place."""
+def _places(table: pl.DataFrame, end: str, survey: Survey, regions: dict[Region, int]) -> tuple[pl.Series, Ints]:
+    """Each shipment's row in a table of shape (places, 4), with one look-up for each cell or postcode."""
     places = table.with_columns(
         (col(f"{end}_{part}") if f"{end}_{part}" in table.columns else pl.lit(None, kind)).alias(part)
         for part, kind in _PLACE.items()
     ).select(
-        (col("lat", "lon") * STEPS_A_DEGREE).round() / STEPS_A_DEGREE,
+        (col("lat", "lon") * STEPS_A_DEGREE).round(),
         pl.when((col("lat") + col("lon")).is_null()).then("postcode"),
         "country",
     )
-    distinct = places.unique(maintain_order=True)
-    located = np.array([_place(*place, survey, regions) for place in distinct.iter_rows()], np.int64)  # type: ignore[call-arg]
-    index = places.join(distinct.with_row_index(), on=list(_PLACE), nulls_equal=True, maintain_order="left")["index"]
-    return located[index.to_numpy()]
+    points, at_point = _distinct(places, *_PLACE)
+    lat, lon = (points[part].to_numpy() / STEPS_A_DEGREE for part in ("lat", "lon"))
+    known, cells = np.isfinite(lat + lon), np.zeros(len(points), np.int64)
+    cells[known] = list(map(cell_at, lat[known].tolist(), lon[known].tolist()))
+    points = points.with_columns(lat=lat, lon=lon, cell=coarser(cells, max(*survey.resolutions, ZONE_RESOLUTION)))
+    alike, at_cell = _distinct(points, "cell", "postcode", "country")
+    located = [_place(*place, survey, regions) for place in alike.select(*_PLACE).iter_rows()]  # type: ignore[call-arg]
+    return at_cell.gather(at_point), np.array(located, np.int64)
+
+
+def _distinct(table: pl.DataFrame, *keys: str) -> tuple[pl.DataFrame, pl.Series]:
+    """The first row with each key, and which of them stands for each row of the table."""
+    firsts = table.with_row_index().select(col("index").first().over(keys)).to_series()
+    is_first = firsts == pl.int_range(len(table), eager=True)
+    return table.filter(is_first), (is_first.cum_sum() - 1).gather(firsts)
 
 
 def _check_length(events: int, shipment_id: str | None) -> None:

@@ -104,8 +104,9 @@ class Survey:
 
 
 def _common(history: History, name: str) -> list[str]:
-    columns = [table[name].cast(pl.String) for table in (history.shipments, history.events) if name in table.columns]
-    counts = pl.concat([pl.Series(name, [], pl.String), *columns]).drop_nulls().value_counts(name="uses")
+    tables = [table for table in (history.shipments, history.events) if name in table.columns]
+    columns = [pl.LazyFrame(schema={name: pl.String}), *(t.lazy().select(col(name).cast(pl.String)) for t in tables)]
+    counts = pl.concat(columns).drop_nulls().group_by(name).len("uses").collect()
     common = counts.filter(col("uses") >= FEWEST_USES).sort("uses", name, descending=[True, False])
     return common[name].head(MOST_LABELS).to_list()
 
@@ -120,7 +121,7 @@ def _resolutions(shipments: pl.DataFrame) -> list[int]:
     """H3 resolutions that suit the network, be it one town or a continent."""
     if not {"destination_lat", "destination_lon"} <= set(shipments.columns):
         return [2, 4, 6]
-    places = shipments.sort("shipment_id").select("destination_lat", "destination_lon").drop_nulls()
+    places = shipments.select(col("destination_lat", "destination_lon").sort_by("shipment_id")).drop_nulls()
     cells = np.array([cell_at(*place) for place in places.gather_every(len(places) // 20_000 + 1).rows()], np.int64)
     spread = []
     for resolution in range(FINEST_RESOLUTION + 1):

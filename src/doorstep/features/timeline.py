@@ -1,5 +1,6 @@
 """A history as arrays: shipments, and their events in the order in which they occurred."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -72,13 +73,17 @@ class Timeline:
         cls,
         survey: Survey,
         shipments: Records,
-        events: Records,
+        counts: Ints,
+        scans: Iterable[Records],
         numbers: Floats,
         texts: Ints,
         regions: tuple[Region, ...],
         years: tuple[int, int],
     ) -> "Timeline":
-        events = _in_order(shipments, events, survey.is_learned, survey.is_ending, survey.courier_is_assigned)
+        """`scans` come in any order and any number of parts, and `counts` says how many each shipment has."""
+        events, starts, filled = _creations(shipments, counts, survey.courier_is_assigned)
+        for part in scans:
+            _insert(shipments, part, survey.is_learned, survey.is_ending, events, starts, filled)
         lives = _lives(shipments, events, survey.is_ending, survey.label_keys[0], survey.stale_hours, survey.stamped)
         days = day_table(regions, years[0] - 1, years[1] + 1)
         return cls(survey, shipments, events, lives, numbers, texts, regions, days, survey.carried_weather)
@@ -98,9 +103,9 @@ class Timeline:
     @cached_property
     def arrived(self) -> Bools:
         """Whether each shipment arrived, at a known time, while it was watched."""
-        ending = self.events[self.lives["ending"]]
-        watched = (self.lives["ending"] >= 0) & (ending["known_at"] <= self.lives["watched_until"])
-        return watched & (ending["status"] < FIRST_FAILURE) & np.isfinite(self.lives["ended_at"])
+        ending = self.lives["ending"]
+        watched = (ending >= 0) & (self.events["known_at"][ending] <= self.lives["watched_until"])
+        return watched & (self.events["status"][ending] < FIRST_FAILURE) & np.isfinite(self.lives["ended_at"])
 
     @cached_property
     def created_at(self) -> Floats:
@@ -136,13 +141,11 @@ def label_code(keys: Ints, key: int) -> int:
 
 
 @kernel
-def _in_order(shipments: Records, given: Records, is_learned: Bools, is_ending: Bools, is_assigned: bool) -> Records:
-    """Add the creations, and sort by shipment and time. Nothing happens before its shipment was created."""
+def _creations(shipments: Records, counts: Ints, is_assigned: bool) -> tuple[Records, Ints, Ints]:
+    """Room for all events with only the creations in it, where each shipment's start, and how many of them are in."""
     starts = np.zeros(len(shipments) + 1, np.int64)
-    for event in given:
-        starts[event["shipment"] + 1] += 1
     for i in range(len(shipments)):
-        starts[i + 1] += starts[i] + 1
+        starts[i + 1] = starts[i] + counts[i] + 1
     events, filled = np.zeros(starts[-1], EVENT), np.ones(len(shipments), np.int64)
     for i, shipment in enumerate(shipments):
         creation = events[starts[i]]
@@ -152,7 +155,15 @@ def _in_order(shipments: Records, given: Records, is_learned: Bools, is_ending: 
         creation["carrier"], creation["service"] = shipment["carrier"], shipment["service"]
         creation["promised_at"] = shipment["promised_at"]
         creation["courier_id"] = 0 if is_assigned else shipment["courier_id"]
-    for event in given:
+    return events, starts, filled
+
+
+@kernel
+def _insert(
+    shipments: Records, scans: Records, is_learned: Bools, is_ending: Bools, events: Records, starts: Ints, filled: Ints
+) -> None:
+    """Sort the scans in among their shipments' events, by time. Nothing happens before its shipment was created."""
+    for event in scans:
         i = event["shipment"]
         occurred = np.inf if np.isnan(event["occurred_at"]) else event["occurred_at"]
         event["occurred_at"] = max(occurred, shipments[i]["created_at"])
@@ -167,7 +178,6 @@ def _in_order(shipments: Records, given: Records, is_learned: Bools, is_ending: 
             at -= 1
         events[at] = event
         filled[i] += 1
-    return events
 
 
 @subkernel

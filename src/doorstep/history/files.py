@@ -5,28 +5,32 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history import limits
+from doorstep.history import folders, limits
 from doorstep.history.documents import json_tables
 from doorstep.history.grids import delimited_table, sheet_table
-from doorstep.history.history import TIMEZONE_KEY
+from doorstep.history.history import S3, TIMEZONE_KEY
 from doorstep.history.ledger import ROW, Table
 
-SET_ASIDE_FILE = "set_aside.csv"
-_DATA_FILE = re.compile(r"[^.~].*\.(csv|tsv|txt|xlsx|xlsm|xls|ods|json|jsonl|ndjson|parquet)(\.gz)?", re.I)
-_PART = re.compile(r"(shipments|events)([-_ (]*\d[^.]*)?(\..*)?", re.I)
-_KINDRED = re.compile(r"shipments|events|orders|tracking|scans", re.I)
+_SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
+_PARALLEL_DOWNLOADS = 8
+_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 def tables_in(source: Any, encoding: str | None = None, *, name: str = "the frame") -> list[Table]:
+    if isinstance(source, str) and source.startswith(S3):
+        return _on_s3(source.rstrip("/"))
     if isinstance(source, str | Path):
-        return [table for path in files_in(Path(source)) for table in _read_file(path, encoding)]
+        return _on_disk(Path(source), encoding)
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     elif type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
@@ -36,27 +40,51 @@ def tables_in(source: Any, encoding: str | None = None, *, name: str = "the fram
     return [_typed_table(name, source)]
 
 
-def files_in(path: Path) -> list[Path]:
-    """A folder's `shipments.*` and `events.*`, in however many parts; where it has neither, all its data files."""
+def _on_disk(path: Path, encoding: str | None) -> list[Table]:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an export file, or a folder of shipments and events.")
     if not path.is_dir():
-        return [path]
-    entries = [
-        entry
-        for entry in sorted(path.iterdir())
-        if entry.name != SET_ASIDE_FILE and (_PART if entry.is_dir() else _DATA_FILE).fullmatch(entry.name)
-    ]
-    parts = {entry: match[1].lower() for entry in entries if (match := _PART.fullmatch(entry.name))}
-    if len(set(parts.values())) == 2:
-        entries = list(parts)
-    elif parts:
-        entries = [entry for entry in entries if _KINDRED.search(entry.name)]
-    inside = (sorted(entry.rglob("*")) if entry.is_dir() else [entry] for entry in entries)
-    files = [file for files in inside for file in files if _DATA_FILE.fullmatch(file.name) and file.is_file()]
-    if not files:
+        return _read_file(path, encoding)
+    if not (files := folders.data_files(str(path), folders.on_disk(path))):
         raise InputError(f"{path} holds no CSV, TSV, xlsx, JSON or Parquet file.")
-    return files
+    return [_with_partition(table, file) for file in files for table in _read_file(path / file, encoding)]
+
+
+def _on_s3(url: str) -> list[Table]:
+    def fetch(file: PurePosixPath) -> Table:
+        name = f"{url}/{file}" if file.name else url
+        if file.suffix not in ("", ".parquet"):
+            raise InputError(f"{name}: only Parquet is read from S3. Download the folder, or write it as Parquet.")
+        with _naming_failures(name):
+            return _with_partition(_parquet(name, name), file)
+
+    with _naming_failures(url):
+        listed = folders.on_s3(url)
+    # Spark's folders can be named like files, so only an address with nothing under it is taken for one.
+    files = folders.data_files(url, listed) if listed or not url.endswith(".parquet") else [PurePosixPath()]
+    if not files:
+        raise InputError(f"{url} holds no Parquet file. Give one, or a folder of shipments and events.")
+    with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+        return list(pool.map(fetch, files))
+
+
+@contextmanager
+def _naming_failures(url: str) -> Iterator[None]:
+    try:
+        yield
+    except _POLARS_ERRORS as error:
+        raise InputError(
+            f"Cannot read {url}: {str(error).splitlines()[0]}\nCheck the address, and the credentials, region and "
+            "endpoint in the AWS_* environment variables."
+        ) from None
+
+
+def _with_partition(table: Table, file: PurePosixPath) -> Table:
+    values = {name: value for name, value in folders.partition_values(file).items() if name not in table.frame.columns}
+    if not values or not table.frame.width:
+        return table
+    columns = (pl.lit(value, pl.String).alias(name) for name, value in values.items())
+    return replace(table, frame=table.frame.with_columns(columns))
 
 
 def _read_file(path: Path, encoding: str | None) -> list[Table]:
@@ -64,7 +92,11 @@ def _read_file(path: Path, encoding: str | None) -> list[Table]:
     if content.startswith(b"\x1f\x8b"):
         content = _gunzip(name, content)
     if content.startswith(b"PAR1"):
-        return [_parquet(name, content)]
+        try:
+            return [_parquet(name, content)]
+        except _POLARS_ERRORS as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(f"{name} is a damaged Parquet file ({problem}). Write it again.") from None
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(name, content)
     content = content and _as_utf8(content, encoding)
@@ -96,13 +128,15 @@ def _gunzip(name: str, packed: bytes) -> bytes:
     return unpacked.getvalue()
 
 
-def _parquet(name: str, content: bytes) -> Table:
-    try:
-        limits.check(name, pl.scan_parquet(content).select(pl.len()).collect().item(), limits.PARQUET_ROWS, "rows")
-        timezone = pl.read_parquet_metadata(content).get(TIMEZONE_KEY)
-        return replace(_typed_table(name, pl.read_parquet(content)), timezone=timezone)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise InputError(f"{name} is a damaged Parquet file ({str(error).splitlines()[0]}). Write it again.") from None
+def _parquet(name: str, source: bytes | str) -> Table:
+    rows = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    limits.check(name, rows.select(pl.len()).collect().item(), limits.PARQUET_ROWS, "rows")
+    metadata = pl.read_parquet_metadata(source)
+    # Spark writes instants in an old type that names no zone, and says so only here.
+    instants = re.findall(r'"name":"([^"]*)","type":"timestamp"', metadata.get(_SPARK_SCHEMA_KEY, ""))
+    zoneless = pl.selectors.by_name(instants, require_all=False) & pl.selectors.datetime(time_zone=None)
+    frame = rows.with_columns(zoneless.dt.replace_time_zone("UTC")) if instants else rows
+    return replace(_typed_table(name, frame.collect()), timezone=metadata.get(TIMEZONE_KEY))
 
 
 def _workbook(name: str, content: bytes) -> list[Table]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from doorstep.history.schema import ARRIVALS, FAILURES, KNOWN_AT
 
 # The Parquet metadata key under which a written history keeps its `timezone`.
 TIMEZONE_KEY = "doorstep:timezone"
+S3 = "s3://"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class History:
             known = known.select(col("known_at").fill_null(latest))
         return known["known_at"]
 
-    @property
+    @cached_property
     def last_moment(self) -> datetime:
         """The latest creation or event, but for a few that stand alone half a year after all others: mistyped years."""
         moments = pl.concat([self.shipments["created_at"], self.known_at()]).drop_nulls()
@@ -90,8 +92,9 @@ class History:
         return rows.with_columns(arrived=col("outcome").is_in(ARRIVALS[arrival]).fill_null(False))
 
     def write(self, folder: str | Path) -> None:
-        """Write `shipments.parquet` and `events.parquet`."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        metadata = {TIMEZONE_KEY: self.timezone} if self.timezone else None
-        self.shipments.write_parquet(Path(folder, "shipments.parquet"), metadata=metadata)
-        self.events.with_columns(col("status").cast(pl.String)).write_parquet(Path(folder, "events.parquet"))
+        """Write `shipments.parquet` and `events.parquet`, to a folder on this machine or on S3."""
+        if not str(folder).startswith(S3):
+            (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        folder, metadata = str(folder).rstrip("/"), {TIMEZONE_KEY: self.timezone} if self.timezone else None
+        self.shipments.write_parquet(f"{folder}/shipments.parquet", metadata=metadata)
+        self.events.with_columns(col("status").cast(pl.String)).write_parquet(f"{folder}/events.parquet")

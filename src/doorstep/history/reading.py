@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,21 @@ def read(
     matching = [line for match in matches.values() for line in match.describe()]
     summary = ledger.summary(matching, _settled(options, list(matches.values()), reader.times.orders_found))
     stored_zone = next((group[0].timezone for group in groups if group[0].timezone), None)
-    return History(shipments, events, options.zone or stored_zone, summary=summary)
+    return History(_aligned(shipments), _aligned(events), options.zone or stored_zone, summary=summary)
+
+
+def _aligned(frame: pl.DataFrame) -> pl.DataFrame:
+    """With all columns in the same chunks. Otherwise Polars copies the whole table to compute any one column."""
+    lengths = frame["shipment_id"].chunk_lengths()
+    spans = list(zip(accumulate(lengths, initial=0), lengths, strict=False))
+    return pl.DataFrame(
+        [
+            column
+            if column.chunk_lengths() == lengths
+            else pl.concat([column.slice(*span).rechunk() for span in spans], rechunk=False)
+            for column in frame
+        ]
+    )
 
 
 def _tables(sources: Sequence[Any], encoding: str | None) -> list[Table]:

@@ -1,7 +1,7 @@
 """Conditions: the slow-moving numbers behind every forecast, and how a history moves them on, day by day."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from doorstep.features.lanes import Lanes
 from doorstep.features.moments import moments
 from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
+from doorstep.features.tallies import SLOW_HALF_LIFE_DAYS, Tallies
 from doorstep.features.timeline import Timeline
 from doorstep.forecast import Curves
 from doorstep.models.nowcast import Nowcast
@@ -23,6 +24,8 @@ MOST_PROBES_A_TICK, QUIET_PROBES = 700, 2.0
 _COVERED_SHARE = 0.25
 # With fewer endings due than this, their absence says nothing yet.
 _FEW_ENDINGS = 5.0
+# Past the first number of lane tallies, the second is kept. They then fit in a table of 270 MB.
+MOST_TALLIES, KEPT_TALLIES = 4_000_000, 3_000_000
 
 Forecaster = Callable[[Rows], Curves]
 
@@ -58,9 +61,18 @@ class Replay:
     before_learning: Callable[[], object] = lambda: None
 
     def __post_init__(self) -> None:
-        self._looked_until = self.conditions.tick
-        self._endings_due = 0.0
+        self.resume(self.conditions)
         self.spells = load.spells(self.timeline)
+
+    def resume(self, conditions: Conditions) -> None:
+        """Go on from these conditions, which are no earlier than the present ones."""
+        self.conditions, self._looked_until, self._endings_due = conditions, conditions.tick, 0.0
+
+    def fork(self) -> "Replay":
+        """One that goes on from here, and leaves this one as it is."""
+        fork = copy(self)
+        fork.resume(self.conditions.copy())
+        return fork
 
     def rows(self, states: Records) -> Rows:
         return Rows.of(self.timeline, self.spells, self.conditions.lanes, states)
@@ -107,6 +119,7 @@ class Replay:
         known_at, order = self._news
         first, stop = np.searchsorted(known_at, [conditions.tick, until], "right")
         conditions.lanes.learn(timeline, order[first:stop], days, self.before_learning)
+        _forget_faintest(conditions.lanes)
 
     def _probes(self, start: float, end: float) -> Records:
         timeline = self.timeline
@@ -157,6 +170,16 @@ def usual_turnover(timeline: Timeline, now: float) -> float:
     """At most 1: shipments that last less than a day say little about the next one."""
     days_open = (np.minimum(timeline.watched_until, now) - timeline.created_at).clip(0).sum() / 24
     return float(min(len(_ending_times(timeline)) / max(days_open, 1e-9), 1.0))
+
+
+def _forget_faintest(lanes: Lanes) -> None:
+    """Most groups of a large network were seen once and long ago, which says next to nothing."""
+    if lanes.tallies.used > MOST_TALLIES:
+        entries = lanes.tallies.entries()
+        weights = entries["slow_n"] * 0.5 ** ((lanes.day - entries["day"]) / SLOW_HALF_LIFE_DAYS)
+        lanes.tallies = Tallies.of(
+            entries.compress(weights > -np.partition(-weights, KEPT_TALLIES)[KEPT_TALLIES]), lanes.day
+        )
 
 
 def _ending_times(timeline: Timeline) -> Floats:

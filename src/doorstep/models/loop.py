@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from doorstep import cluster
 from doorstep.models.checkpoints import Checkpoint
 from doorstep.progress import track
 
@@ -19,7 +21,8 @@ _SECONDS_A_CHECKPOINT = 60.0
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """On a cluster the nodes' processors do the work."""
+    return torch.device("cuda" if torch.cuda.is_available() and cluster.current() is cluster.LOCAL else "cpu")
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,12 @@ def descend(
     seed: int,
     run: Run | None = None,
 ) -> int:
-    """Minimise `loss_of(indices of rows)` with AdamW. Leaves the best weights in place, and returns their step."""
+    """Minimise `loss_of(indices of rows)` with AdamW. Leaves the best weights in place, and returns their step.
+
+    On a cluster `loss_of` is sent to the nodes, with all that it refers to, and each is given a share of every batch.
+    So it should be a mean over its rows, plus any penalty, and change with nothing but `weights`.
+    """
+    set_gradients = _gradient_setter(weights, loss_of)
     run, every = run or Run(), recipe.steps_a_check
     optimiser = torch.optim.AdamW(
         weights, recipe.learning_rate, recipe.betas, weight_decay=recipe.weight_decay, fused=True
@@ -91,7 +99,7 @@ def descend(
             break
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * 0.5 ** (step // recipe.halving_steps)
         optimiser.zero_grad()
-        loss_of(next(batches)).backward()
+        set_gradients(next(batches))
         optimiser.step()
         if averaged:
             with torch.no_grad():
@@ -131,6 +139,35 @@ def restored(build: Callable[[], Module], arrays: dict[str, np.ndarray]) -> Modu
     network = seeded(build, 0)
     network.load_state_dict({name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()})
     return network
+
+
+def _gradient_setter(weights: list[Tensor], loss_of: Callable[[Tensor], Tensor]) -> Callable[[Tensor], None]:
+    """Steps, checks and checkpoints stay in this process, so the nodes have nothing to agree on and nothing to lose."""
+    nodes = cluster.current()
+    if nodes is cluster.LOCAL:
+        return lambda batch: loss_of(batch).backward()
+    gradients_of = nodes.spread(partial(_gradients, weights, loss_of))
+
+    def set_averaged(batch: Tensor) -> None:
+        values = [weight.detach().numpy() for weight in weights]
+        shares = np.array_split(batch.numpy(), min(nodes.size, len(batch)))
+        found = gradients_of([(values, rows, len(rows) / len(batch)) for rows in shares])
+        for weight, parts in zip(weights, zip(*found, strict=True), strict=True):
+            if given := [part for part in parts if part is not None]:
+                weight.grad = torch.as_tensor(sum(given))
+
+    return set_averaged
+
+
+def _gradients(
+    weights: list[Tensor], loss_of: Callable[[Tensor], Tensor], piece: tuple[list[np.ndarray], np.ndarray, float]
+) -> list[np.ndarray | None]:
+    """At these values of the weights, for some rows that are this share of their batch."""
+    values, rows, share = piece
+    with torch.no_grad():
+        torch._foreach_copy_(weights, [torch.from_numpy(value) for value in values])
+    gradients = torch.autograd.grad(loss_of(torch.from_numpy(rows)) * share, weights, allow_unused=True)
+    return [None if gradient is None else gradient.contiguous().numpy() for gradient in gradients]
 
 
 def _batches(rows: int, size: int, seed: int, device: torch.device) -> Iterator[Tensor]:

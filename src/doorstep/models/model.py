@@ -1,9 +1,12 @@
 """A trained model, whichever learner is inside."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ import polars as pl
 from polars import col
 from threadpoolctl import threadpool_limits
 
+from doorstep import cluster
 from doorstep.arrays import Floats, Ints, Records, kernel, threads
 from doorstep.calendars import ALWAYS_OPEN, to_hours
 from doorstep.errors import InputError
@@ -23,6 +27,7 @@ from doorstep.features.timeline import Timeline
 from doorstep.forecast import ENDED, NO_ANSWER, OPEN, PLAIN_HOURS, QUESTION, STALE, Curves, Forecast, checked_levels
 from doorstep.history import History, parse_moment, read, read_table
 from doorstep.history.schema import TEXT, TIME
+from doorstep.history.spreadsheets import unescaped_ids
 from doorstep.models.conditions import TICK_HOURS, Conditions, Replay, first_conditions, tick_before
 from doorstep.models.learner import Learner, Settings
 from doorstep.models.nowcast import Nowcast
@@ -32,6 +37,8 @@ from doorstep.progress import track
 QUERY_COLUMNS = {"shipment_id": TEXT, "as_of": TIME}
 _CHUNK = 768
 _ALWAYS_OPEN = ALWAYS_OPEN[None].copy()
+# The indices of some questions, what a forecast keeps of them, and their curves.
+_Answers = tuple[Ints, Records, Curves]
 
 
 @dataclass(repr=False)
@@ -64,17 +71,20 @@ class Model:
         if not len(history.shipments):
             raise InputError("The history holds no shipments.")
         levels = None if levels is None else checked_levels(levels).tolist()
+        ids = history.shipments["shipment_id"]
         if queries is None:
             moment = history.last_moment if as_of is None else parse_moment(as_of, history.timezone)
-            outcomes = history.outcomes(self.settings.arrival).filter(col("created_at") <= moment)
-            queries = outcomes.filter((col("known_at") > moment).fill_null(True)).select("shipment_id", as_of=moment)
+            is_open = (col("created_at") <= moment) & (col("known_at") > moment).fill_null(True)
+            shipments: Ints = np.flatnonzero(
+                history.outcomes(self.settings.arrival).select(is_open).to_series().to_numpy()
+            )
+            moments = hours_of(pl.repeat(moment, len(shipments), dtype=TIME, eager=True))
         elif as_of is not None:
             raise InputError("Give either a moment or queries, which hold their own moments.")
         else:
             queries = read_table(queries, QUERY_COLUMNS, required=tuple(QUERY_COLUMNS), timezone=history.timezone)
-            queries = _unescaped(queries, history)
-        shipments, moments = _resolve(history, queries)
-        return self.forecast(encode(history, self.survey), shipments, moments, queries["shipment_id"], levels)
+            shipments, moments = _resolve(history, queries.with_columns(unescaped_ids(queries["shipment_id"], ids)))
+        return self.forecast(encode(history, self.survey), shipments, moments, ids[shipments], levels)
 
     def quote(self, *, events: Sequence[Mapping[str, Any]] = (), as_of: Any = None, **fields: Any) -> Forecast:
         """Forecast one shipment from its fields and events, under the conditions that the model carries.
@@ -118,17 +128,23 @@ class Model:
     ) -> Forecast:
         """The forecast for shipments, by their index in the timeline, each at its moment."""
         questions, curves = np.zeros(len(shipments), QUESTION), _Gathered(len(shipments))
-        running: list[Future[None]] = []
+        answers = partial(self._answers, timeline, shipments, as_of, levels)
+        for chunk, asked, answered in cluster.current().in_shares(answers):
+            questions.put(chunk, asked)
+            curves.put(chunk, answered)
+        return self._wrap(timeline, shipment_ids, questions, curves.whole())
 
-        def work(replay: Replay, nowcast: Nowcast | None, chunk: Ints) -> None:
+    def _answers(
+        self, timeline: Timeline, shipments: Ints, as_of: Floats, levels: Sequence[float] | None, share: cluster.Share
+    ) -> Iterator[_Answers]:
+        """Shares take the chunks in turn. A chunk is the same whatever their number, and so is its rounding."""
+        running: deque[Future[_Answers]] = deque()
+        turns = cycle(range(share.size))
+
+        def work(replay: Replay, nowcast: Nowcast | None, chunk: Ints) -> _Answers:
             rows = replay.rows(states_at(timeline, shipments[chunk], as_of[chunk]))
             asked, answers = self._curves(rows, nowcast)
-            questions.put(chunk, asked)
-            curves.put(chunk, answers.at_levels(levels) if levels else answers)
-
-        def finish() -> None:
-            while running:
-                running.pop().result()
+            return chunk, asked, answers.at_levels(levels) if levels else answers
 
         early = tick_before(as_of) < self.conditions.tick
         with ThreadPoolExecutor(threads()) as pool, threadpool_limits(1):
@@ -136,16 +152,19 @@ class Model:
                 asked = np.flatnonzero(early == from_start)
                 replay, ticks = self.replay(timeline, from_start=from_start), len(np.unique(tick_before(as_of[asked])))
                 # One day's questions are answered while the next day's nowcast is counted.
-                replay.before_learning = finish
+                replay.before_learning = partial(wait, running)
                 for group in track(replay.through(as_of[asked]), "Forecasting", total=ticks):
                     nowcast = replay.conditions.nowcast and replay.conditions.nowcast.frozen()
                     # In the order of the timeline, neighbouring rows read the same memory.
                     group = asked[group]
                     group = group[np.argsort(shipments[group] * TICK_HOURS + as_of[group] % TICK_HOURS)]
                     chunks = np.array_split(group, -(-len(group) // _CHUNK))
-                    running += [pool.submit(work, replay, nowcast, chunk) for chunk in chunks]
-            finish()
-        return self._wrap(timeline, shipment_ids, questions, curves.whole())
+                    own = [chunk for chunk in chunks if next(turns) == share.rank]
+                    running += [pool.submit(work, replay, nowcast, chunk) for chunk in own]
+                    while running and running[0].done():
+                        yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
 
     def _curves(self, rows: Rows, nowcast: Nowcast | None) -> tuple[Records, Curves]:
         curves = self.learner.curves(rows)
@@ -156,15 +175,6 @@ class Model:
     def _wrap(self, timeline: Timeline, shipment_ids: Any, questions: Records, curves: Curves) -> Forecast:
         weeks = self.survey.weeks if self.learner.KEEPS_OPEN_HOURS else _ALWAYS_OPEN
         return Forecast(shipment_ids, questions, curves, timeline.regions, timeline.days, weeks, self.survey.daily)
-
-
-def _unescaped(queries: pl.DataFrame, history: History) -> pl.DataFrame:
-    """Our own CSV puts an apostrophe before an id that a spreadsheet would run."""
-    ids = col("shipment_id")
-    if not queries["shipment_id"].str.starts_with("'").any():
-        return queries
-    is_known = ids.is_in(history.shipments["shipment_id"].implode())
-    return queries.with_columns(pl.when(is_known).then(ids).otherwise(ids.str.strip_prefix("'")))
 
 
 def _resolve(history: History, queries: pl.DataFrame) -> tuple[Ints, Floats]:
@@ -209,7 +219,7 @@ class _Gathered:
 
     def _array(self, name: str, like: Floats) -> Floats:
         if name not in self._arrays:
-            self._arrays.setdefault(name, np.empty((self._rows, *like.shape[1:]), np.float32))
+            self._arrays[name] = np.empty((self._rows, *like.shape[1:]), np.float32)
         return self._arrays[name]
 
 

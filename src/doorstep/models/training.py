@@ -1,17 +1,20 @@
 """From a history to a model."""
 
 import logging
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.arrays import Floats, Ints
+from doorstep import cluster
+from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
-from doorstep.features.encoding import encode
+from doorstep.features.encoding import encoder
 from doorstep.features.moments import moments
 from doorstep.features.rows import Rows
 from doorstep.features.states import STATE, states_at
@@ -56,7 +59,11 @@ def train(
     assert now is not None
 
     survey = Survey.of(history, outcomes, arrival)
-    timeline = encode(history, survey)
+    latest = history.only(history.shipments.select(col("shipment_id").top_k_by("created_at", 2)).to_series())
+    finish_encoding = encoder(history, survey)
+    # A large history, its timeline and the examples would not fit in memory together.
+    del history, outcomes
+    timeline = finish_encoding()
     if timeline.arrived.sum() < FEWEST_ARRIVALS / 2:
         raise InputError(
             f"Only {timeline.arrived.sum()} shipments arrived while they were watched, and the others after their "
@@ -66,14 +73,15 @@ def train(
     replay = Replay(timeline, first_conditions(timeline, usual_turnover(timeline, to_hours(now))))
     examples, earlier = _examples(replay, to_hours(now), quiet=kind.LEARNS_QUIET_MOMENTS)
     learner = kind.fit(examples, settings)
+    del examples
     if kind.FOLLOWS_DRIFT:
         earlier.nowcast = Nowcast()
         replay = Replay(timeline, earlier, learner.held_out_curves)
     replay.advance(float(tick_before(to_hours(now))))
-    trained = Model(settings, survey, learner, replay.conditions, now, len(history.shipments))
+    trained = Model(settings, survey, learner, replay.conditions, now, len(timeline.shipments))
     # Answering once compiles the remaining kernels here, where a wait is expected, and not in the first prediction.
-    asked = history.shipments.top_k(2, by="created_at").select("shipment_id", as_of=now)
-    trained.predict(history.only(asked["shipment_id"]), queries=asked, levels=[0.5]).quantiles()
+    with cluster.on(cluster.LOCAL):
+        trained.predict(latest, queries=latest.shipments.select("shipment_id", as_of=now), levels=[0.5]).quantiles()
     return trained
 
 
@@ -148,24 +156,45 @@ def _questions(timeline: Timeline, now: float, *, quiet: bool) -> tuple[Ints, Fl
 
 def _examples(replay: Replay, now: float, *, quiet: bool) -> tuple[Examples, Conditions]:
     """Also returns the conditions as they stood when the nowcast's warm-up begins."""
-    timeline, earlier = replay.timeline, replay.conditions.copy()
+    timeline = replay.timeline
     shipments, as_of = _questions(timeline, now, quiet=quiet)
     life, arrived = timeline.lives[shipments], timeline.arrived[shipments]
     stops = np.where(np.isinf(life["ended_at"]), life["ending"], life["stop"])
-    shape = replay.rows(np.zeros(0, STATE))
-    states = np.empty(len(as_of), STATE)
-    numbers = np.empty((len(as_of), shape.numbers.shape[1]), np.float32)
-    codes = np.empty((len(as_of), shape.codes.shape[1]), np.int32)
     ticks = np.unique(tick_before(as_of))
     warm_up = ticks[np.clip(np.searchsorted(ticks, now - 24 * WARM_UP_DAYS), len(ticks) // 5, len(ticks) - 1)]
-    for group in track(replay.through(as_of), "Describing the past", total=len(ticks)):
-        if tick_before(as_of[group[0]]) == warm_up:
-            earlier = replay.conditions.copy()
-        rows = replay.rows(states_at(timeline, shipments[group], as_of[group], before=stops[group]))
-        states[group], numbers[group], codes[group] = rows.states, rows.numbers, rows.codes
-    rows = Rows(timeline, replay.spells, replay.conditions.lanes, states, numbers, codes)
+    describe = partial(_described, replay, shipments, as_of, stops, (float(warm_up), float(ticks[-1])))
+    shares, conditions = zip(*cluster.current().in_shares(describe), strict=True)
+    earlier, latest = conditions[0]
+    replay.resume(latest)
+    states, numbers, codes = (np.concatenate(parts) if parts[1:] else parts[0] for parts in zip(*shares, strict=True))
+    rows = Rows(timeline, replay.spells, latest.lanes, states, numbers, codes)
 
     failed = (life["ending"] >= 0) & (timeline.events["status"][life["ending"]] >= FIRST_FAILURE)
     until = np.where(arrived, life["ended_at"], np.minimum(life["watched_until"], now))
     open_hours = rows.open_hours_until(until[:, None])[:, 0]
     return Examples(rows, until - as_of, open_hours, arrived, failed, as_of > states["known_at"], now), earlier
+
+
+def _described(
+    replay: Replay, shipments: Ints, as_of: Floats, stops: Ints, ticks: tuple[float, float], share: cluster.Share
+) -> Iterator[tuple[tuple[Records, Floats, Ints], list[Conditions]]]:
+    """The states, numbers and codes of a share of the questions and, with the first share, the conditions at `ticks`.
+
+    Each day's conditions rest on the day before, so every share walks through the whole history.
+    """
+    own = share.of(len(as_of))
+    shipments, as_of, stops = shipments[own], as_of[own], stops[own]
+    replay, conditions = replay.fork(), []
+    shape = replay.rows(np.zeros(0, STATE))
+    states = np.empty(len(as_of), STATE)
+    numbers = np.empty((len(as_of), shape.numbers.shape[1]), np.float32)
+    codes = np.empty((len(as_of), shape.codes.shape[1]), np.int32)
+    # The ticks are asked for as moments after all questions, since a share may have no question on those days.
+    visited = np.append(as_of, ticks)
+    for group in track(replay.through(visited), "Describing the past", total=len(np.unique(tick_before(visited)))):
+        if share.rank == 0:
+            conditions += [replay.conditions.copy() for _ in group[group >= len(as_of)]]
+        group = group[group < len(as_of)]
+        rows = replay.rows(states_at(replay.timeline, shipments[group], as_of[group], before=stops[group]))
+        states[group], numbers[group], codes[group] = rows.states, rows.numbers, rows.codes
+    yield (states, numbers, codes), conditions

@@ -1,0 +1,60 @@
+"""Joining a Ray cluster, or saying quickly why that cannot be done."""
+
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from urllib.parse import urlsplit
+
+from doorstep.cluster import Cluster
+from doorstep.errors import InputError
+
+_PATIENCE_S = 5
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Cluster]:
+    """A connection that the program has already made is used, and left open."""
+    if find_spec("ray") is None:
+        raise InputError("Running on a cluster needs Ray. Install it with: pip install 'doorstep[ray]'")
+    if address != "auto":
+        _knock(address)
+    # Ray reads these as it is imported. By default it tries a wrong address for over ten minutes.
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
+    os.environ.setdefault("RAY_GCS_SERVER_REQUEST_TIMEOUT_SECONDS", str(_PATIENCE_S))
+    import ray
+
+    from doorstep.cluster.nodes import Nodes
+
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+            except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+                raise InputError(
+                    f"Cannot join the Ray cluster at {address}: {error}\nThis machine must be one of its nodes "
+                    f"(`ray start --address {address}`), with the same versions of Python and Ray."
+                ) from None
+        yield Nodes()
+
+
+def _knock(address: str) -> None:
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(
+            f'A Ray address is the head node\'s HOST:PORT, such as 10.0.0.5:6379, or auto; got "{address}".'
+        )
+    try:
+        socket.create_connection((host, port), _PATIENCE_S).close()
+    except OSError as error:
+        raise InputError(
+            f"Nothing answers at {address} ({error}). Give the address that `ray start --head` printed."
+        ) from None

@@ -1,0 +1,50 @@
+"""A table's columns on their way into records. They stay narrow, and are widened a few rows at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from doorstep.arrays import Floats, Ints, Records
+from doorstep.calendars import MICROSECONDS_AN_HOUR
+from doorstep.features.keys import text_key
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A column, or one value for all rows. With `keys`, the column holds indices into them."""
+
+    column: pl.Series | float
+    keys: Ints | None = None
+
+    def values(self, rows: slice = slice(None)) -> Any:
+        if not isinstance(self.column, pl.Series):
+            return self.column
+        part = self.column[rows]
+        if part.dtype.is_temporal():
+            return hours_of(part)
+        numbers = part.to_physical().to_numpy()
+        return numbers if self.keys is None else self.keys[numbers]
+
+
+def hours_of(times: pl.Series) -> Floats:
+    return times.dt.epoch("us").to_numpy() / MICROSECONDS_AN_HOUR
+
+
+def packed_text(values: pl.Series) -> Packed:
+    """Text as its keys, each worked out once."""
+    # A number that a file holds as 7.0 is the same label as the text 7.
+    texts = values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)
+    if values.name == "shipment_id":
+        return Packed(pl.Series(np.fromiter(map(text_key, texts.to_list()), np.int64, len(texts))))
+    distinct = texts.unique().drop_nulls()
+    keys = np.array([*map(text_key, distinct.to_list()), text_key(None)], np.int64)
+    return Packed(texts.cast(pl.Enum(distinct)).to_physical().fill_null(len(distinct)), keys)
+
+
+def records(columns: dict[str, Packed], kind: np.dtype[Any], start: int, stop: int) -> Records:
+    filled = np.zeros(stop - start, kind)
+    for name, column in columns.items():
+        filled[name] = column.values(slice(start, stop))
+    return filled

@@ -1,0 +1,63 @@
+"""Which files of a folder hold a history, and what their paths say. A folder is on this machine or on S3."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from doorstep.errors import InputError
+
+SET_ASIDE_FILE = "set_aside.csv"
+# Athena and Hive name their files by numbers, with no ending.
+_DATA_FILE = re.compile(
+    r"[^.~].*\.(csv|tsv|txt|xlsx|xlsm|xls|ods|json|jsonl|ndjson|parquet)(\.gz)?|\d{6,}_\d[\w-]*", re.I
+)
+_PART = re.compile(r"(shipments|events)([-_ (]*\d[^.]*)?(\..*)?", re.I)
+_KINDRED = re.compile(r"shipments|events|orders|tracking|scans", re.I)
+_PARTITION = re.compile(r"([^=]+)=(.*)")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_LOGGED_TABLE = re.compile(r"(^|/)(_delta_log/|\.hoodie/|metadata/[^/]*\.metadata\.json$)")
+
+
+def on_disk(folder: Path) -> list[PurePosixPath]:
+    """The files that might be a history's, by their paths within the folder."""
+    inside = (entry.rglob("*") if entry.is_dir() and _is_entered(entry.name) else [entry] for entry in folder.iterdir())
+    return [PurePosixPath(*file.relative_to(folder).parts) for files in inside for file in files if file.is_file()]
+
+
+def on_s3(folder: str) -> list[PurePosixPath]:
+    from polars.io._expand_paths import _expand_paths
+
+    found = _expand_paths(f"{folder}/**/*").collect().to_series()
+    return [PurePosixPath(url.removeprefix(f"{folder}/")) for url in found]
+
+
+def data_files(folder: str, files: Iterable[PurePosixPath]) -> list[PurePosixPath]:
+    """A folder's `shipments.*` and `events.*`, in however many parts; where it has neither, all its data files."""
+    files = [file for file in sorted(files) if len(file.parts) == 1 or _is_entered(file.parts[0])]
+    if logged := next((file for file in files if _LOGGED_TABLE.search(str(file))), None):
+        raise InputError(
+            f"{folder}/{logged} is the log of a Delta, Iceberg or Hudi table, whose files include deleted rows. Export "
+            "the table as plain Parquet, or pass doorstep.read a frame such as polars.scan_delta's."
+        )
+    files = [file for file in files if _DATA_FILE.fullmatch(file.name) and not _is_passed_over(file)]
+    tables = {file: match[1].lower() for file in files if (match := _PART.fullmatch(file.parts[0]))}
+    if len(set(tables.values())) == 2:
+        return list(tables)
+    return [file for file in files if not tables or _KINDRED.search(file.parts[0])]
+
+
+def partition_values(file: PurePosixPath) -> dict[str, str | None]:
+    """From folders named `column=value`. Values stay text, so that a postcode keeps its zeros."""
+    pairs = (match.groups() for name in file.parts[:-1] if (match := _PARTITION.fullmatch(name)))
+    return {unquote(column): None if value == _NO_VALUE else unquote(value) for column, value in pairs}
+
+
+def _is_entered(name: str) -> bool:
+    return bool(_PART.fullmatch(name) or _PARTITION.fullmatch(name) or name in ("_delta_log", ".hoodie", "metadata"))
+
+
+def _is_passed_over(file: PurePosixPath) -> bool:
+    """Writers keep their markers, checksums and unfinished files under names that begin with a dot or an underscore."""
+    is_marked = any(name.startswith(("_", ".")) and "=" not in name for name in file.parts[1:])
+    return is_marked or str(file) == SET_ASIDE_FILE or file.parts[0] == "metadata"
