@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint
+.PHONY: demo test lint drill
 
 demo: $(READY)
 	$(BIN)/doorstep demo
@@ -15,6 +15,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+drill: $(READY)
+	$(BIN)/python benchmarks/drill.py $(EVENTS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

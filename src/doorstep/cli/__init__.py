@@ -17,6 +17,7 @@ from doorstep.cli import (
     serving,
     simulate,
     webhooks,
+    working,
 )
 from doorstep.errors import InputError
 
@@ -35,12 +36,14 @@ app.command()(evaluating.backtest)
 app.command()(evaluating.explain)
 app.command()(quoting.quote)
 app.command()(serving.serve)
+app.command()(working.worker)
 app.command()(serving.export)
 app.command()(retraining.retrain)
 app.command()(retraining.deploy)
 app.command()(retraining.rollback)
 app.command("versions")(retraining.list_versions)
 app.command()(modelling.models)
+app.add_typer(working.letters, name="dead-letters")
 app.add_typer(indoor.app, name="indoor")
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(webhooks.app, name="webhooks")

@@ -162,7 +162,18 @@ models = Table(
 # When a service first listened on this store, and up to when retention has deleted the shipments that had ended.
 FIRST_OPENED, DELETED_UNTIL = "first_opened", "deleted_until"
 milestones = Table("milestones", metadata, Column("name", Text, primary_key=True), *_moments("at"))
+# What a worker could not store. `shipment_id` is null unless the row names one.
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("shipment_id", _ID),
+    Column("failed_s", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("dead_letters_shipment", "shipment_id"),
+)
 # Always empty: see `locks`.
 locks = Table("locks", metadata, Column("key", BigInteger, primary_key=True, autoincrement=False))
 
-BY_SHIPMENT = (shipments, events, etas, changes, holdings, outbox)
+BY_SHIPMENT = (shipments, events, etas, changes, holdings, outbox, dead_letters)

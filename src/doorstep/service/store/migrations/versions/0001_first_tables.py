@@ -68,6 +68,12 @@ def upgrade() -> None:
         *_optional(sa.Boolean, "rolled_back"),
         *(*_required(sa.Text, "digest", "model", "manifest"), *_required(sa.LargeBinary, "arrays")),
     )
+    op.create_table(
+        "dead_letters",
+        *(*_keys(sa.Text, "id"), *_optional(_ID, "shipment_id"), *_required(sa.Double, "failed_s")),
+        *(*_required(sa.Text, "reason"), *_required(sa.LargeBinary, "body")),
+    )
+    op.create_index("dead_letters_shipment", "dead_letters", ["shipment_id"])
     op.create_table("milestones", *_keys(sa.Text, "name"), *_optional(sa.Double, "at"))
     op.create_table("locks", *_keys(sa.BigInteger, "key"))
     if op.get_bind().dialect.name == "postgresql":

@@ -1,0 +1,103 @@
+"""Messages and rows that could not be stored, kept in the database with the reason."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+import xxhash
+from sqlalchemy import Connection, delete, func, select
+
+from doorstep.errors import InputError
+from doorstep.service.cleaning import LONGEST_ID
+from doorstep.service.store import Store
+from doorstep.service.store.database import upsert
+from doorstep.service.store.dossiers import chunks
+from doorstep.service.store.tables import dead_letters as letters
+from doorstep.service.stream.broker import Broker
+
+# Each may be a megabyte.
+_A_STEP = 100
+
+
+class Letter(NamedTuple):
+    """The `id` comes from the `body`, so a message that fails twice is one letter. `failed_s` is on the real clock."""
+
+    id: str
+    shipment_id: str | None
+    failed_s: float
+    reason: str
+    body: bytes
+
+    @classmethod
+    def of_message(cls, body: bytes, reason: str, shipment_id: str | None = None) -> "Letter":
+        # A reason can quote the row, and PostgreSQL's text holds no null character.
+        reason = reason[:1000].replace("\0", "").encode(errors="replace").decode()
+        return cls(xxhash.xxh3_128_hexdigest(body), shipment_id, time.time(), reason, body)
+
+    @classmethod
+    def of_row(cls, row: Any, reason: str) -> "Letter":
+        """It names its shipment if it can, and is then deleted with it."""
+        given = row.get("shipment_id") if isinstance(row, dict) else None
+        name = str(given).strip() if isinstance(given, str | int) else ""
+        return cls.of_message(
+            orjson.dumps(row), reason, name if 0 < len(name) <= LONGEST_ID and "\0" not in name else None
+        )
+
+
+def keep(store: Store, failed: Sequence[Letter]) -> None:
+    if failed:
+        # In one order, so that two workers with the same letters cannot wait for each other.
+        rows = [letter._asdict() for _, letter in sorted({letter.id: letter for letter in failed}.items())]
+        with store.writing() as connection:
+            connection.execute(upsert(connection, letters), rows)
+
+
+def count(store: Store) -> int:
+    with store.reading() as connection:
+        return connection.execute(select(func.count()).select_from(letters)).scalar_one()
+
+
+def listed(store: Store, ids: Collection[str] | None = None) -> Iterator[Letter]:
+    """Oldest first: these, or all that there are at the call."""
+    with store.reading() as connection:
+        known = connection.scalars(select(letters.c.id).order_by(letters.c.failed_s, letters.c.id)).all()
+    if unknown := set(ids or ()).difference(known):
+        raise InputError(f"No dead letter has the id {min(unknown)}. 'doorstep dead-letters list' shows them.")
+    wanted = set(known if ids is None else ids)
+    for part in chunks((one for one in known if one in wanted), _A_STEP):
+        with store.reading() as connection:
+            query = select(*letters.c[Letter._fields]).where(letters.c.id.in_(part))
+            rows = connection.execute(query.order_by(letters.c.failed_s, letters.c.id)).all()
+        yield from map(Letter._make, rows)
+
+
+def replay(store: Store, broker: Broker, ids: Collection[str] | None, corrected: Mapping[str, bytes]) -> int:
+    """Put letters back on the queue, each as it was or as `corrected`. Returns how many."""
+    sent = 0
+    for part in chunks(listed(store, ids), _A_STEP):
+        broker.send([corrected.get(letter.id, letter.body) for letter in part])
+        sent += len(part)
+        with store.writing() as connection:
+            _remove(connection, part)
+    return sent
+
+
+def drop(store: Store, ids: Collection[str] | None) -> int:
+    dropped = 0
+    for part in chunks(listed(store, ids), _A_STEP):
+        dropped += len(part)
+        with store.writing() as connection:
+            _remove(connection, part)
+    return dropped
+
+
+def expire(store: Store, retention_days: float) -> None:
+    with store.writing() as connection:
+        connection.execute(delete(letters).where(letters.c.failed_s < time.time() - 86400 * retention_days))
+
+
+def _remove(connection: Connection, part: list[Letter]) -> None:
+    """A letter that a worker has refused again since it was read has a later time, and stays."""
+    for letter in sorted(part):
+        connection.execute(delete(letters).filter_by(id=letter.id, failed_s=letter.failed_s))

@@ -1,0 +1,43 @@
+"""From a message's bytes to shipments and events."""
+
+from typing import Any
+
+import orjson
+
+from doorstep.errors import InputError
+from doorstep.service.api.bodies import MOST_ROWS
+
+# What both brokers take by default.
+MOST_BYTES = 2**20
+
+
+def rows_in(body: bytes) -> list[Any]:
+    """A message is one row, or a list of rows."""
+    if len(body) > MOST_BYTES:
+        raise InputError(f"The message is over the limit of {MOST_BYTES:,} bytes. Send it in parts.")
+    try:
+        value = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        # A rejected row is written out again, and writing takes less nesting than reading does.
+        orjson.dumps(value)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"The message cannot be read as JSON: {error}.") from None
+    except orjson.JSONEncodeError:
+        raise InputError("The message is nested past the limit of 254 levels. Rows are flat.") from None
+    if not isinstance(value, list):
+        return [value]
+    if len(value) > MOST_ROWS:
+        raise InputError(f"A message holds up to {MOST_ROWS:,} rows, and this has {len(value):,}. Split it.")
+    return value
+
+
+def table_of(row: Any) -> str:
+    """`events` or `shipments`."""
+    if not isinstance(row, dict):
+        raise InputError("A row is a JSON object.")
+    # Some producers write every column of both tables, and leave the other table's empty.
+    if row.get("occurred_at"):
+        return "events"
+    is_shipment, is_event = bool(row.get("created_at")), bool(row.get("status"))
+    if is_shipment == is_event:
+        raise InputError("An event has status and occurred_at, and a shipment has created_at and no status.")
+    return "shipments" if is_shipment else "events"

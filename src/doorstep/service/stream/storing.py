@@ -1,0 +1,85 @@
+"""Storing a batch of messages, so that a bad one costs the others nothing."""
+
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
+
+from doorstep.errors import InputError
+from doorstep.service.api.bodies import MOST_ROWS
+from doorstep.service.intake import REJECTED, Outcome
+from doorstep.service.store.dossiers import chunks
+from doorstep.service.stream import dead_letters
+from doorstep.service.stream.dead_letters import Letter
+from doorstep.service.stream.messages import rows_in, table_of
+from doorstep.service.tracker import Tracker
+
+log = logging.getLogger("doorstep")
+TableRow = tuple[str, Any]
+
+
+def store_messages(tracker: Tracker, bodies: Sequence[bytes]) -> Counter[tuple[str, str]]:
+    """On return each row is in the store or among the dead letters. After an error, call it again.
+
+    Counts the outcomes by table. What is neither a shipment nor an event counts under `unreadable`.
+    """
+    rows: list[TableRow] = []
+    failed: list[Letter] = []
+    for body in bodies:
+        try:
+            for row in rows_in(body):
+                try:
+                    rows.append((table_of(row), row))
+                except InputError as error:
+                    failed.append(Letter.of_row(row, str(error)))
+        except InputError as error:
+            failed.append(Letter.of_message(body, str(error)))
+    counts = Counter({("unreadable", REJECTED): len(failed)})
+    rows.sort(key=lambda pair: pair[0] == "events")
+    for part in chunks(rows, MOST_ROWS):
+        for (table, row), (kind, note) in zip(part, _ingest(tracker, part), strict=True):
+            counts[table, kind] += 1
+            if kind == REJECTED:
+                failed.append(Letter.of_row(row, note or ""))
+    dead_letters.keep(tracker.store, failed)
+    if failed:
+        log.warning("Kept as dead letters", extra={"fields": {"count": len(failed), "first": failed[0].id}})
+    return counts
+
+
+def _ingest(tracker: Tracker, rows: list[TableRow], *, is_retry: bool = False) -> list[Outcome]:
+    """Shipments come first. Rows that fail together are halved, until the one at fault stands alone."""
+    try:
+        return tracker.ingest(
+            shipments=[row for table, row in rows if table == "shipments"],
+            events=[row for table, row in rows if table == "events"],
+        )
+    except Exception as error:
+        if not _could_be_a_row(tracker, error):
+            raise
+        failure = error
+    if is_retry:
+        return [Outcome(REJECTED, _reason(failure))]
+    # No row is to blame for a model that fails without any. This raises, and the batch waits.
+    tracker.checkout.quote(created_at=tracker.clock())
+    if len(rows) == 1:
+        return _ingest(tracker, rows, is_retry=True)
+    return _ingest(tracker, rows[: len(rows) // 2]) + _ingest(tracker, rows[len(rows) // 2 :])
+
+
+def _could_be_a_row(tracker: Tracker, error: Exception) -> bool:
+    """Of the database's errors, only those about values. A full disk or a lost permission is an outage too."""
+    driver = tracker.store.engine.dialect.loaded_dbapi
+    if isinstance(error, (DataError, IntegrityError, driver.DataError, driver.IntegrityError)):
+        return True
+    return not isinstance(error, (SQLAlchemyError, driver.Error, OSError, MemoryError))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"Doorstep failed on this row, in {place.name}: {getattr(error, 'orig', error)!r}"
