@@ -57,16 +57,18 @@ def messages_of(table: pl.DataFrame) -> list[bytes]:
 
 
 class Workers:
-    def __init__(self, folder: Path, options: list, now) -> None:
+    def __init__(self, folder: Path, options: list, variables: dict[str, str], now) -> None:
+        self._environment = {
+            key: value for key, value in os.environ.items() if key not in VARIABLES.values()
+        } | variables
         self._folder, self._options, self._now, self._began = folder, options, now, time.monotonic()
         self.running: dict[str, subprocess.Popen] = {}
 
     def start(self, name: str) -> None:
         now = self._now + timedelta(seconds=time.monotonic() - self._began)
         command = [sys.executable, "-m", "doorstep", "worker", *map(str, self._options), "--now", now.isoformat()]
-        environment = {key: value for key, value in os.environ.items() if key not in VARIABLES.values()}
         with (self._folder / name).open("w") as said, (self._folder / "log").open("a") as log:
-            self.running[name] = subprocess.Popen(command, stdout=said, stderr=log, env=environment)
+            self.running[name] = subprocess.Popen(command, stdout=said, stderr=log, env=self._environment)
 
     def kill(self, name: str) -> None:
         self.running[name].kill()
@@ -113,8 +115,9 @@ def drill(history: doorstep.History, model: Path):
         nats, postgres = stack.enter_context(Nats()), stack.enter_context(Postgres(**DATABASE_SETTINGS))
         servers, database = {"broker": nats, "database": postgres}, postgres.new_database()
         broker = stack.enter_context(closing(open_broker(nats.url, hold_s=hold_s)))
-        options = [model, "--queue", nats.url, "--database", database, "--batch", batch, "--port", 0]
-        workers = stack.enter_context(closing(Workers(folder, options, history.last_moment)))
+        options = [model, "--batch", batch, "--port", 0]
+        variables = {"DOORSTEP_QUEUE": nats.url, "DOORSTEP_DATABASE": database}
+        workers = stack.enter_context(closing(Workers(folder, options, variables, history.last_moment)))
         for name in ("worker 1", "worker 2"):
             workers.start(name)
 

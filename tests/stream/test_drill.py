@@ -27,6 +27,8 @@ def test_a_small_drill_passes_and_each_of_its_checks_can_fail(history, trained_u
         assert {name: detail for name, (holds, detail) in verdicts.items() if not holds} == {}
 
         with outcome.store.writing() as connection:
+            # The checks' own forecasts made these changes, after the workers had stopped.
+            unpublished = connection.scalar(text("SELECT count(*) FROM outbox"))
             for statement in SABOTAGE:
                 connection.execute(text(statement))
         dead_letters.keep(outcome.store, [Letter.of_message(b"good", "by mistake")])
@@ -35,4 +37,4 @@ def test_a_small_drill_passes_and_each_of_its_checks_can_fail(history, trained_u
         monkeypatch.setattr(drill_checks.Tracker, "move_conditions", lambda _: None)
         verdicts = drill_checks.check(replace(outcome, waiting_at_kill={"broker": 0}))
         assert [name for name, (holds, _) in verdicts.items() if holds] == []
-        assert "1 not published" in verdicts["Every stored change was published"][1]
+        assert f" {unpublished + 1} not published" in verdicts["Every stored change was published"][1]
