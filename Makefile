@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint drill
+.PHONY: demo test lint drill bench
 
 demo: $(READY)
 	$(BIN)/doorstep demo
@@ -18,6 +18,9 @@ lint: $(READY)
 
 drill: $(READY)
 	$(BIN)/python benchmarks/drill.py $(EVENTS)
+
+bench: $(READY)
+	@$(BIN)/python benchmarks/bench.py $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

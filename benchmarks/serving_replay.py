@@ -12,7 +12,7 @@ import httpx
 import numpy as np
 import polars as pl
 from polars import col
-from serving import serving
+from speed.measuring import DOORSTEP, server
 
 import doorstep
 from doorstep.forecast import quantile_name
@@ -88,8 +88,8 @@ def main(folder: str, source: str, saved: str | None = None) -> None:
     late = pl.Series(np.random.default_rng(0).random(len(live.events)) < HELD_BACK)
     options = ["--port", "0", "--database", f"{folder}/doorstep.db"]
     with (
-        serving("-m", "doorstep", "serve", saved, *options) as address,
-        httpx.Client(base_url=address, timeout=300) as client,
+        server(*DOORSTEP, "serve", saved, *options) as started,
+        httpx.Client(base_url=started.address, timeout=300) as client,
     ):
         send(client, "/v1/events", live.events.filter(~late))
         send(client, "/v1/shipments", live.shipments)

@@ -1,11 +1,6 @@
-"""Time both simulators at full size, beside Polars writing their output as Parquet, and describe what they make."""
+"""Describe what both simulators make at full size."""
 
-import resource
-import sys
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from tempfile import TemporaryDirectory
-from time import perf_counter
 
 from polars import col
 
@@ -40,20 +35,6 @@ def describe_last_mile(history: History) -> str:
     )
 
 
-def measure(name: str) -> str:
-    began = perf_counter()
-    history = CASES[name]()
-    simulated = perf_counter()
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    with TemporaryDirectory() as folder:
-        history.write(folder)
-        seconds, writing_seconds = simulated - began, perf_counter() - simulated
-    describe = describe_network if name.startswith("network") else describe_last_mile
-    return f"{name}: {seconds:.2f} s, {seconds / writing_seconds:.1f}x writing, {peak_gb:.1f} GB\n  {describe(history)}"
-
-
 if __name__ == "__main__":
-    # A process a case, so that each has its own peak memory.
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        for report in pool.map(measure, CASES):
-            print(report)
+    for name, run in CASES.items():
+        print(f"{name}: {(describe_network if name.startswith('network') else describe_last_mile)(run())}")

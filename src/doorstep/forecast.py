@@ -104,9 +104,7 @@ class Forecast:
     @property
     def never_arrives(self) -> pl.Series:
         """The chance of being returned, cancelled or lost."""
-        state = self.questions["state"]
-        never = np.where(state >= ENDED, _HAS_FAILED[state], self.curves.never)
-        return pl.Series("never_arrives", np.where(state == NO_ANSWER, np.nan, never), pl.Float64, nan_to_null=True)
+        return pl.Series("never_arrives", self._never(), pl.Float64, nan_to_null=True)
 
     def quantiles(self, levels: Sequence[float] = LEVELS) -> np.ndarray:
         """Arrival times in UTC as `datetime64[us]`, of shape (rows, levels); NaT where there is no answer."""
@@ -142,10 +140,12 @@ class Forecast:
         if not getattr(deadlines.dtype, "time_zone", None):
             raise InputError("A deadline is a date, or a datetime with a time zone.")
         hours = (deadlines.dt.epoch("us").to_numpy() / MICROSECONDS_AN_HOUR).astype(np.float64)
-        chance = _chances(self.questions, self.curves.hours, self.curves.hazard, self.days, self.weeks, hours)
-        if not if_it_arrives:
-            chance = chance * (1 - self.never_arrives.to_numpy())
-        return pl.Series("probability", chance, nan_to_null=True)
+        return pl.Series("probability", self.chances_by(hours, if_it_arrives=if_it_arrives), nan_to_null=True)
+
+    def chances_by(self, hours: Floats, *, if_it_arrives: bool = False) -> Floats:
+        """As `probability_by`, for one moment a row in hours since 1970; NaN where there is no answer."""
+        chances = _chances(self.questions, self.curves.hours, self.curves.hazard, self.days, self.weeks, hours)
+        return chances if if_it_arrives else chances * (1 - self._never())
 
     def by_day(self, *, up_to: float = 0.99) -> pl.DataFrame:
         """The chance of arriving on each local day, from today to the day of the quantile `up_to`.
@@ -179,6 +179,11 @@ class Forecast:
             self.state,
             times_of(self.questions["ended"], "ended_at"),
         )
+
+    def _never(self) -> Floats:
+        state = self.questions["state"]
+        never = np.where(state >= ENDED, _HAS_FAILED[state], self.curves.never.astype(np.float64))
+        return np.where(state == NO_ANSWER, np.nan, never)
 
     def _ids(self) -> pl.Series:
         return pl.Series("shipment_id", self.shipment_ids, pl.String)

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import polars as pl
@@ -15,6 +17,7 @@ from doorstep.history.providers import tracking_rows
 Record = dict[str, Any]
 _SCAN_LIST = re.compile(r"events|scans|checkpoints|history|activit|milestones|tracking.?details", re.I)
 _SHIPMENT_KEY = re.compile(r"(shipment|tracking|order|parcel).?(id|number|no|code)$", re.I)
+_NESTED = {dict, list}
 _GAP = re.compile(r"\s*")
 
 
@@ -22,7 +25,9 @@ def json_tables(name: str, content: bytes) -> list[Table]:
     records: dict[str, list[Record]] = {}
     for document in _documents(name, content.decode()):
         for label, record in _records(document, ""):
-            if (tracked := tracking_rows(record)) is not None:
+            if _is_flat(record):
+                records.setdefault(label, []).append(record)
+            elif (tracked := tracking_rows(record)) is not None:
                 records.setdefault("shipments", []).append(tracked.shipment)
                 records.setdefault("events", []).extend(tracked.events)
             else:
@@ -35,13 +40,18 @@ def json_tables(name: str, content: bytes) -> list[Table]:
 
 
 def _text_frame(name: str, rows: list[Record], content_bytes: int) -> pl.DataFrame:
-    keys = list({key: None for row in rows for key in row})
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
     limits.check_cells(name, len(rows), len(keys), content_bytes)
-    columns = {as_cell(key): [as_cell(row.get(key)) for row in rows] for key in keys if key != ROW}
+    columns = {as_cell(key): as_cells([row.get(key) for row in rows]) for key in keys if key != ROW}
     for key, cells in columns.items():
         longest = max(map(len, filter(None, cells)), default=0)
         limits.check(f'{name}, "{str(key)[:80]}",', longest, limits.FIELD_LENGTH, "characters in a field")
     return pl.DataFrame([pl.Series(key, cells, pl.String) for key, cells in columns.items()])
+
+
+def as_cells(values: list[Any]) -> list[str | None]:
+    are_cells = set(map(type, values)) <= {str, NoneType} and all(map(str.isascii, filter(None, values)))
+    return values if are_cells else list(map(as_cell, values))
 
 
 def as_cell(value: Any) -> str | None:
@@ -59,7 +69,7 @@ def _documents(name: str, text: str) -> Iterator[Any]:
     while (gap := _GAP.match(text, position)) and gap.end() < len(text):
         try:
             document, position = decoder.raw_decode(text, gap.end())
-            depth = _depth(document)
+            depth = 1 if _is_flat(document) else _depth(document)
         except json.JSONDecodeError as error:
             found = text[error.pos : error.pos + 20].partition("\n")[0]
             where = f"{name}, line {error.lineno}, column {error.colno}"
@@ -72,10 +82,14 @@ def _documents(name: str, text: str) -> Iterator[Any]:
 
 def _depth(document: Any) -> int:
     level, depth = [document], 0
-    while level := [node for node in level if isinstance(node, dict | list)]:
-        level = [child for node in level for child in (node.values() if isinstance(node, dict) else node)]
+    while level := [node for node in level if type(node) in _NESTED]:
+        level = [child for node in level for child in (node.values() if type(node) is dict else node)]
         depth += 1
     return depth
+
+
+def _is_flat(node: Any) -> bool:
+    return type(node) is dict and _NESTED.isdisjoint(map(type, node.values()))
 
 
 def _records(node: Any, label: str) -> Iterable[tuple[str, Record]]:
@@ -84,7 +98,12 @@ def _records(node: Any, label: str) -> Iterable[tuple[str, Record]]:
         return [(label, record) for record in node if isinstance(record, dict)]
     if not isinstance(node, dict):
         return []
-    if tracking_rows(node) is None and not any(map(_SHIPMENT_KEY.search, node)) and "id" not in node:
+    if (
+        not _is_flat(node)
+        and tracking_rows(node) is None
+        and not any(map(_SHIPMENT_KEY.search, node))
+        and "id" not in node
+    ):
         lists = {key: value for key, value in node.items() if _holds_list(value)}
         if inner := [found for key, value in lists.items() for found in _records(value, key)]:
             return inner

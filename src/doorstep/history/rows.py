@@ -10,7 +10,7 @@ import polars as pl
 
 from doorstep.history import limits, shapes
 from doorstep.history.cleaning import in_schema
-from doorstep.history.documents import as_cell
+from doorstep.history.documents import as_cell, as_cells
 from doorstep.history.fields import FieldReader
 from doorstep.history.headers import Match
 from doorstep.history.ledger import ROW, Ledger, Table
@@ -114,8 +114,7 @@ def _column(values: list[Any], kind: pl.DataType | None) -> pl.Series:
             # By way of text, an integer too large for a float is infinite, and no error.
             values = [float(str(int(value))) if isinstance(value, int) else value for value in values]
         return pl.Series(values, dtype=NUMBER)
-    are_cells = types <= {str} and all(map(str.isascii, filter(None, values)))
-    return pl.Series(values if are_cells else list(map(as_cell, values)), dtype=pl.String)
+    return pl.Series(as_cells(values), dtype=pl.String)
 
 
 def _fault(row: Any, record: dict[str, Any], needed: str) -> str | None:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
-import polars as pl
 
 from doorstep.arrays import Floats
+from doorstep.calendars import to_hours
 from doorstep.forecast import Forecast
 from doorstep.history.moments import end_of_day, parse_moment
-from doorstep.history.schema import TIME
 from doorstep.promise.questions import Question
 
 Forecaster = Callable[[Sequence[Question]], Forecast]
@@ -27,7 +26,7 @@ def due_at(question: Question, zone: str) -> datetime:
 
 
 def chances(forecast: Forecaster, questions: Sequence[Question], due: Sequence[datetime]) -> Floats:
-    return forecast(questions).probability_by(pl.Series(due, dtype=TIME)).fill_null(0).to_numpy()
+    return np.nan_to_num(forecast(questions).chances_by(np.array([to_hours(moment) for moment in due])))
 
 
 def last_moments(

@@ -1,20 +1,16 @@
-"""What a team would serve instead: FastAPI over seven LightGBM quantile models, fed ready-made features.
-
-`python serving_peer.py FOLDER` serves the boosters in that folder, and prints its address.
-"""
+"""FastAPI over the peer's models, fed ready-made features. `python peer_server.py FOLDER` prints its address."""
 
 import socket
 import sys
 from pathlib import Path
 
-import lightgbm
 import numpy as np
+import peers
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-app = FastAPI()
-boosters = {file.stem: lightgbm.Booster(model_file=file) for file in sorted(Path(sys.argv[1]).glob("p*.txt"))}
+app, boosters = FastAPI(), peers.load(Path(sys.argv[1]))
 
 
 class Features(BaseModel):
@@ -23,8 +19,8 @@ class Features(BaseModel):
 
 @app.post("/v1/quote")
 async def quote(body: Features) -> dict[str, float]:
-    row = np.array([body.features])
-    return {name: float(booster.predict(row, num_threads=1)[0]) for name, booster in boosters.items()}
+    hours = peers.answer(boosters, np.array([body.features]), num_threads=1)
+    return {name: float(values[0]) for name, values in hours.items()}
 
 
 if __name__ == "__main__":

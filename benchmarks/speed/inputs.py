@@ -1,0 +1,72 @@
+"""Simulated inputs, made from the run's seed when they are first asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import mkdtemp
+
+from polars import col
+
+import doorstep
+from doorstep import simulate
+from doorstep.simulate.parcel_network import START
+from speed import peers
+from speed.measuring import apart
+
+PAST_DAYS = 182
+# The live network starts where the past one ends, and its last day is a Wednesday.
+LIVE_DAYS = 17
+NOW = datetime(START.year, START.month, START.day, tzinfo=UTC) + timedelta(days=PAST_DAYS + LIVE_DAYS)
+TODAY = NOW - timedelta(days=1)
+PAST_SHIPMENTS, LIVE_SHIPMENTS, TRAINED_ON = 30_000, 100_000, 5000
+
+
+@dataclass(frozen=True)
+class Inputs:
+    folder: Path
+    seed: int
+    scale: float
+
+    def sizes(self, large: int) -> tuple[int, int]:
+        small = round(large * self.scale / 10)
+        return small, 10 * small
+
+    def made(self, write: Callable[..., None], *arguments: object) -> Path:
+        """The folder that `write(folder, seed, *arguments)` has filled."""
+        path = self.folder / "-".join([write.__name__, *map(str, arguments)])
+        if not path.exists():
+            apart(write, scratch := self.scratch(), self.seed, *arguments)
+            scratch.rename(path)
+        return path
+
+    def scratch(self) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return Path(mkdtemp(dir=self.folder))
+
+    @property
+    def model(self) -> Path:
+        return self.made(model)
+
+
+def past(folder: Path, seed: int, shipments: int) -> None:
+    simulate.network(shipments, days=PAST_DAYS, seed=seed).write(folder)
+
+
+def model(folder: Path, seed: int) -> None:
+    """The default model, and the peer's boosters beside it."""
+    history = simulate.network(TRAINED_ON, days=PAST_DAYS, seed=seed)
+    doorstep.train(history).save(folder)
+    for name, booster in peers.train(history).items():
+        booster.save_model(folder / f"{name}.txt")
+
+
+def live(folder: Path, seed: int, shipments: int) -> None:
+    """The days up to NOW. `stored` holds what was on its way when TODAY began, and `today` all that came since."""
+    start = START + timedelta(days=PAST_DAYS)
+    history = simulate.network(shipments, days=LIVE_DAYS, seed=seed, drift="none", start=start)
+    history.write(folder)
+    on_its_way = history.only(history.outcomes().filter((col("known_at") > TODAY).fill_null(True))["shipment_id"])
+    on_its_way.as_of(TODAY).write(folder / "stored")
+    today = history.shipments.filter(col("created_at") > TODAY), on_its_way.events.filter(col("received_at") > TODAY)
+    doorstep.History(*today).write(folder / "today")

@@ -1,0 +1,136 @@
+"""The time and peak memory of a call, a command or a server's work."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
+from statistics import median
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import psutil
+
+PYTHON, COMMAND, HTTP, STREAM = "Python", "command", "HTTP", "stream"
+DOORSTEP = ("-m", "doorstep")
+_SAMPLE_S, _CALLING_S = 0.01, 0.4
+
+
+@dataclass(order=True)
+class Cost:
+    seconds: float = 0.0
+    gb: float = 0.0
+
+
+class Peer(NamedTuple):
+    name: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`size` counts `unit`s of the input. `most_s` is a bar on the time."""
+
+    job: str
+    interface: str
+    size: int
+    unit: str
+    cost: Cost
+    peer: Peer | None = None
+    most_s: float | None = None
+
+
+@contextmanager
+def measured(pid: int | None = None) -> Iterator[Cost]:
+    """Of a block. Memory is all that one process holds, by default this one, sampled until the block ends."""
+    cost, process, over = Cost(), psutil.Process(pid), threading.Event()
+
+    def sample() -> None:
+        with suppress(psutil.NoSuchProcess):
+            cost.gb = max(cost.gb, process.memory_info().rss / 1e9)
+
+    def watch() -> None:
+        while not over.wait(_SAMPLE_S):
+            sample()
+
+    (watcher := threading.Thread(target=watch)).start()
+    began = perf_counter()
+    try:
+        yield cost
+    finally:
+        cost.seconds = perf_counter() - began
+        over.set()
+        watcher.join()
+        sample()
+
+
+def call(work: Callable[..., object], /, *arguments: Any, **options: Any) -> Cost:
+    with measured() as cost:
+        work(*arguments, **options)
+    return cost
+
+
+def each(work: Callable[[Any], object], inputs: Iterable[Any], pid: int | None = None) -> Cost:
+    """The median time of one call, over as many inputs as fit in a moment. The first call only warms up."""
+    first, *others = inputs
+    work(first)
+    times_s = []
+    with measured(pid) as cost:
+        for given in others:
+            began = perf_counter()
+            work(given)
+            times_s.append(perf_counter() - began)
+            if len(times_s) >= 3 and sum(times_s) > _CALLING_S:
+                break
+    return replace(cost, seconds=median(times_s))
+
+
+def python(*arguments: object) -> Cost:
+    """A process of its own, with its start-up."""
+    began = perf_counter()
+    with (
+        _started(arguments, {}, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process,
+        measured(process.pid) as cost,
+    ):
+        said = process.communicate()[1]
+    if process.returncode:
+        raise RuntimeError(f"{process.args} exited with {process.returncode}:\n{said}")
+    return replace(cost, seconds=perf_counter() - began)
+
+
+def command(*arguments: object) -> Cost:
+    return python(*DOORSTEP, *arguments)
+
+
+class Server(NamedTuple):
+    address: str
+    pid: int
+    start_up: Cost
+
+
+@contextmanager
+def server(*arguments: object, **variables: str) -> Iterator[Server]:
+    """A Python process that prints a line ending in its address once it is ready."""
+    with _started(arguments, variables, stdout=subprocess.PIPE) as process:
+        try:
+            with measured(process.pid) as start_up:
+                address = process.stdout.readline().split()[-1]
+            yield Server(address, process.pid, start_up)
+        finally:
+            process.terminate()
+
+
+def apart(work: Callable[..., Any], *arguments: Any) -> Any:
+    """In a new process, so that it neither inherits memory nor leaves any behind."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def _started(arguments: Iterable[object], variables: dict[str, str], **pipes: int) -> subprocess.Popen[str]:
+    # The user's own keys, database and webhooks must play no part.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("DOORSTEP_")}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment | variables, text=True, **pipes)

@@ -1,0 +1,129 @@
+"""The service's routes and pages, on a store that holds all the parcels on their way."""
+
+import json
+import re
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import httpx
+import polars as pl
+
+import doorstep
+from speed import peers
+from speed.inputs import LIVE_SHIPMENTS, NOW, TODAY, Inputs, live
+from speed.measuring import COMMAND, DOORSTEP, HTTP, Cost, Peer, Server, Timing, command, each, measured, server
+
+LOAD_S, CONNECTIONS, SENDERS, BATCH_ROWS = 3, 32, 4, 1000
+WRK_SCRIPT = """
+local requests, sent = {}, 0
+init = function(args)
+  for body in io.lines(args[1]) do
+    requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  end
+end
+request = function() sent = sent + 1; return requests[sent % #requests + 1] end
+done = function(summary, latency)
+  local e = summary.errors
+  print(string.format("RESULT %f %f %d", summary.duration / summary.requests, latency:percentile(99),
+    e.connect + e.read + e.write + e.status + e.timeout))
+end
+"""
+
+
+@dataclass(frozen=True)
+class Service:
+    server: Server
+    client: httpx.Client
+
+    def get(self, paths: list[str]) -> Cost:
+        return each(lambda path: self.client.get(path).raise_for_status(), paths, self.server.pid)
+
+    def post(self, path: str, bodies: list) -> Cost:
+        return each(lambda body: self.client.post(path, json=body).raise_for_status(), bodies, self.server.pid)
+
+    def send(self, path: str, table: pl.DataFrame) -> Cost:
+        """All the rows, in batches from several senders."""
+
+        def send(batch: str) -> None:
+            receipt = self.client.post(path, content=batch).raise_for_status().json()
+            assert not receipt["rejected"], receipt
+
+        batches = [part.write_json() for part in table.iter_slices(BATCH_ROWS)]
+        with ThreadPoolExecutor(SENDERS) as pool, measured(self.server.pid) as cost:
+            list(pool.map(send, batches))
+        return cost
+
+
+@contextmanager
+def served(inputs: Inputs, model: Path, *options, database=None, now: datetime = NOW, **variables) -> Iterator[Service]:
+    options = "--port", 0, "--database", database or inputs.scratch() / "doorstep.db", "--now", now, *options
+    with (
+        server(*DOORSTEP, "serve", model, *options, **variables) as started,
+        httpx.Client(base_url=started.address, timeout=120, trust_env=False) as client,
+    ):
+        yield Service(started, client)
+
+
+def serving(inputs: Inputs):
+    sample, folder = doorstep.read(inputs.made(live, 10_000)), inputs.scratch()
+    ready = (json.dumps({"features": row}) for row in peers.features(sample)[:10_000].tolist())
+    (folder / "features").write_text("\n".join(ready))
+    with server(Path(__file__).with_name("peer_server.py"), inputs.model) as started:
+        bars = [Peer(f"FastAPI and {peers.NAME}", cost.seconds) for cost in _load(started, folder / "features")]
+    for shipments in inputs.sizes(LIVE_SHIPMENTS):
+        folder, database = inputs.made(live, shipments), inputs.scratch() / "doorstep.db"
+        stored = doorstep.read(folder / "stored").shipments
+        timing = {"size": len(stored), "unit": "stored"}
+        with served(inputs, inputs.model, "--history", folder / "stored", database=database) as service:
+            yield Timing("`serve --history`, until it answers", COMMAND, **timing, cost=service.server.start_up)
+            orders = stored.drop("shipment_id", "created_at", "promised_at")
+            orders.write_ndjson(bodies := database.with_name("orders"))
+            jobs = f"a quote, {CONNECTIONS} at once: 1 / rate", f"a quote, {CONNECTIONS} at once: p99"
+            for job, cost, peer in zip(jobs, _load(service.server, bodies), bars, strict=True):
+                yield Timing(job, HTTP, **timing, cost=cost, peer=peer)
+            for job, cost in _routes(service, stored["shipment_id"].sample(200, seed=0).to_list(), orders):
+                yield Timing(job, HTTP, **timing, cost=cost)
+            yield from feeding(service, folder / "today", "SQLite")
+        cost = command("export", "--database", database, "--out", inputs.scratch())
+        yield Timing("`export`", COMMAND, **timing, cost=cost)
+
+
+def feeding(service: Service, today: Path, database: str):
+    """Each row is on disk, and its shipment forecast again, before the reply."""
+    history = doorstep.read(today)
+    for name, table in (("shipments", history.shipments), ("events", history.events.sort("received_at"))):
+        cost = service.send(f"/v1/{name}", table)
+        yield Timing(f"a day's {name}, into {database}", HTTP, len(table), name, cost)
+
+
+def _routes(service: Service, ids: list[str], orders: pl.DataFrame):
+    client, paths = service.client, [f"/v1/shipments/{name}" for name in ids]
+    yield "a cart of 10", service.post("/v1/quotes", [{"parcels": part.to_dicts()} for part in orders.iter_slices(10)])
+    yield "read a shipment", service.get(paths)
+    yield "read it as of yesterday", service.get([f"{path}?as_of={TODAY:%FT%TZ}" for path in paths])
+    yield "the recipient's page", service.get([client.get(path).json()["tracking_path"] for path in paths[:20]])
+    for path in ("/operations", "/courier", "/docs", "/metrics", "/healthz"):
+        yield f"`{path}`", service.get([path] * 50)
+    position = {"at": NOW.isoformat(), "lat": 52.5, "lon": 13.4}
+    yield "a courier's position", service.post("/v1/positions", [position | {"courier_id": name} for name in ids[:50]])
+    scan = {"occurred_at": NOW.isoformat(), "status": "in_transit"}
+    yield "one event", service.post("/v1/events", [[scan | {"shipment_id": name}] for name in ids])
+    yield "delete a shipment", each(lambda path: client.delete(path).raise_for_status(), paths[:20], service.server.pid)
+
+
+def _load(started: Server, bodies: Path) -> list[Cost]:
+    """The time between two answers, and the 99th percentile of their latency."""
+    script = bodies.with_suffix(".lua")
+    script.write_text(WRK_SCRIPT)
+    with measured(started.pid) as cost:
+        for seconds in (1, LOAD_S):
+            wrk = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", script, f"{started.address}/v1/quote"]
+            printed = subprocess.run([*wrk, "--", bodies], capture_output=True, text=True, check=True).stdout
+    *times_us, failures = map(float, re.search(r"RESULT (.*)", printed)[1].split())
+    assert failures == 0, printed
+    return [replace(cost, seconds=time_us / 1e6) for time_us in times_us]

@@ -1,0 +1,68 @@
+"""Each job's small and large timing side by side, held to the bars."""
+
+from dataclasses import dataclass
+
+from speed.measuring import Timing
+
+MOST_GROWTH = 12
+LEGEND = f"""\
+All inputs are simulated. The large one is ten times the small, and growth may be at most {MOST_GROWTH}. A command is
+timed with its start-up and files, and Python warm. A single request or call is the median of many. Memory is that of
+the whole process, or of the server. The peer is timed in the same run, on the large input."""
+_HEADER = ("Job", "Through", "Large input", "Small", "Large", "Growth", "Peak GB", "Growth", "Peer", "Times as fast")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A job that has one size has no `small`. `speed` is the peer's time over ours, on the large input."""
+
+    small: Timing | None
+    large: Timing
+    time_growth: float | None
+    memory_growth: float | None
+    speed: float | None
+
+
+def rows_of(timings: list[Timing]) -> list[Row]:
+    by_job: dict[tuple[str, str], list[Timing]] = {}
+    for timing in timings:
+        by_job.setdefault((timing.job, timing.interface), []).append(timing)
+    rows = []
+    for *smaller, large in by_job.values():
+        small, ours = smaller[0] if smaller else None, large.cost
+        growth = (ours.seconds / small.cost.seconds, ours.gb / small.cost.gb) if small else (None, None)
+        rows.append(Row(small, large, *growth, large.peer and large.peer.seconds / ours.seconds))
+    return rows
+
+
+def misses(rows: list[Row]) -> list[str]:
+    found = []
+    for row in rows:
+        large = row.large
+        name = f"Missed: {large.job} ({large.interface})"
+        if large.most_s and large.cost.seconds > large.most_s:
+            found.append(f"{name} takes over {large.most_s:g} s")
+        for what, growth in (("time", row.time_growth), ("memory", row.memory_growth)):
+            if growth and growth > MOST_GROWTH:
+                found.append(f"{name} takes over {MOST_GROWTH} times the {what} for ten times the data")
+    return found
+
+
+def markdown(rows: list[Row]) -> str:
+    lines = [_HEADER, ["---"] * len(_HEADER)]
+    for row in rows:
+        large, size = row.large, f"{row.large.size:,} {row.large.unit}" if row.large.size else ""
+        times = _time(row.small.cost.seconds) if row.small else "", _time(large.cost.seconds), _ratio(row.time_growth)
+        memory = f"{large.cost.gb:.2f}", _ratio(row.memory_growth)
+        peer = f"{large.peer.name}, {_time(large.peer.seconds)}" if large.peer else "", _ratio(row.speed)
+        lines.append([large.job, large.interface, size, *times, *memory, *peer])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _time(seconds: float) -> str:
+    unit, value = ("µs", seconds * 1e6) if seconds < 1e-3 else ("ms", seconds * 1e3) if seconds < 1 else ("s", seconds)
+    return f"{value:,.{1 if value < 100 else 0}f} {unit}"
+
+
+def _ratio(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:,.{2 if ratio < 1 else 1 if ratio < 100 else 0}f}"

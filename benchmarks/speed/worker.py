@@ -1,0 +1,23 @@
+"""The stream worker, as `streaming.py` measures it."""
+
+from pathlib import Path
+
+import polars as pl
+import streaming
+
+from speed.inputs import Inputs
+from speed.measuring import STREAM, Cost, Peer, Timing, measured
+
+
+def worker(inputs: Inputs):
+    for events in inputs.sizes(200_000):
+        folder = inputs.made(queued, events)
+        with measured() as whole:
+            rate, peer_rate, _ = streaming.compare(folder)
+        count = pl.read_parquet(folder / "day.parquet")["is_event"].sum()
+        peer = Peer("one message at a time, extrapolated", count / peer_rate)
+        yield Timing("a day's events, into PostgreSQL", STREAM, count, "events", Cost(count / rate, whole.gb), peer)
+
+
+def queued(folder: Path, seed: int, events: int) -> None:
+    streaming.prepare(folder, events, seed)
