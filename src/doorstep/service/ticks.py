@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import xxhash
-from sqlalchemy import Connection, Select, delete, func, select, tuple_, union, update
+from sqlalchemy import Connection, Select, bindparam, delete, func, select, tuple_, union, update
 
 from doorstep.features.encoding import encode
 from doorstep.models.bundle import pack_conditions, unpack_conditions
@@ -21,15 +21,17 @@ from doorstep.service.store.tables import etas, shipments, ticks
 
 MOST_STORED_BYTES = 256 * 2**20
 _REMEMBERED = 2
+# Locked in one order, because several writers may be deleting them at once.
+_KEY = ticks.c["model", "tick"]
+_OUTDATED = select(*_KEY).where(ticks.c.tick >= bindparam("moment")).order_by(*_KEY).with_for_update()
+_FORGET = delete(ticks).where(tuple_(*_KEY).in_(_OUTDATED))
 
 
 def forget_from(connection: Connection, moment: float) -> None:
     """Something that was known at this moment has only now been stored."""
     # A claim then comes either before this, and is removed, or after the commit, and its work sees the news.
     locks.lock(connection, "ticks", shared=True)
-    key = ticks.c["model", "tick"]
-    outdated = select(*key).where(ticks.c.tick >= moment).order_by(*key).with_for_update()
-    connection.execute(delete(ticks).where(tuple_(*key).in_(outdated)))
+    connection.execute(_FORGET, {"moment": moment})
 
 
 class Ticks:
