@@ -1,12 +1,11 @@
 """Prometheus metrics, and logs as JSON lines."""
 
 import logging
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
 
 import orjson
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
+from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from doorstep.service.store import Unavailable, versions
@@ -18,7 +17,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 class Metrics:
     def __init__(self, tracker: Tracker) -> None:
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = _Registry()
         ProcessCollector(registry=registry)
         self._requests = Histogram(
             "doorstep_request_seconds", "Time to answer", ["route", "status"], buckets=_SECONDS, registry=registry
@@ -53,7 +52,7 @@ class Metrics:
             ),
         }
         for name, (about, read) in gauges.items():
-            Gauge(f"doorstep_{name}", about, registry=registry).set_function(partial(_unless_away, read))
+            Gauge(f"doorstep_{name}", about, registry=registry).set_function(read)
 
     def observe(self, route: str, status: int, seconds: float) -> None:
         if (route, status) not in self._by_route:
@@ -61,12 +60,22 @@ class Metrics:
         self._by_route[route, status].observe(seconds)
 
 
-def _unless_away(read: Callable[[], float]) -> float:
-    """The other metrics are needed most while the database is down."""
-    try:
-        return read()
-    except Unavailable:
-        return float("nan")
+class _Registry(CollectorRegistry):
+    """Leaves out the metrics that cannot be read while the database is down. The others are needed most just then."""
+
+    def register(self, collector: Collector) -> None:
+        super().register(_UnlessAway(collector))
+
+
+class _UnlessAway(Collector):
+    def __init__(self, collector: Collector) -> None:
+        self._collector = collector
+
+    def collect(self) -> list[Metric]:
+        try:
+            return list(self._collector.collect())
+        except Unavailable:
+            return []
 
 
 class _JsonLines(logging.Formatter):
