@@ -24,7 +24,7 @@ Port = Annotated[int, typer.Option(metavar="N", help="Where to serve; 0 takes an
 Now = Annotated[str | None, typer.Option(metavar="TIME", help="Start the clock here, to replay the past.")]
 LiveModel = Annotated[
     Path | None,
-    typer.Argument(metavar="[MODEL]", help="A folder that 'train' wrote. Default: the database's live model."),
+    typer.Argument(metavar="MODEL", help="A folder that 'train' wrote. Default: the database's live model."),
 ]
 RetentionDays = Annotated[
     float | None, typer.Option(metavar="DAYS", help="Delete shipments so long after they end. Default: never.")
