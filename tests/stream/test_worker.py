@@ -4,6 +4,7 @@ from collections import Counter
 
 import orjson
 import pytest
+from polars.exceptions import PanicException
 from sqlalchemy import func, select, text
 from sqlalchemy.exc import DBAPIError
 
@@ -81,17 +82,20 @@ def test_what_cannot_be_stored_is_kept_with_its_reason_and_the_rest_goes_on(work
 
 
 @on_nats
-def test_a_row_that_crashes_the_tracker_is_singled_out(worker_on, tracker, parcels, drain, monkeypatch):
+@pytest.mark.parametrize("crash", [ZeroDivisionError, PanicException])
+def test_a_row_that_crashes_the_tracker_is_singled_out(crash, worker_on, tracker, parcels, drain, monkeypatch):
     ingest, worker = tracker.ingest, worker_on()
 
     def fragile(shipments, events):
-        return 1 / all(row["shipment_id"] != "A7" for row in shipments) and ingest(shipments=shipments, events=events)
+        if any(row["shipment_id"] == "A7" for row in shipments):
+            raise crash
+        return ingest(shipments=shipments, events=events)
 
     monkeypatch.setattr(tracker, "ingest", fragile)
     send(worker, *parcels(20))
     drain(worker)
     ((body, reason),) = reasons(tracker).items()
-    assert b'"A7"' in body and "ZeroDivisionError" in reason
+    assert b'"A7"' in body and crash.__name__ in reason
     assert stored(tracker, tables.shipments) == 19
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from polars.exceptions import PanicException
 from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
 from doorstep.errors import InputError
@@ -57,7 +58,8 @@ def _ingest(tracker: Tracker, rows: list[TableRow], *, is_retry: bool = False) -
             shipments=[row for table, row in rows if table == "shipments"],
             events=[row for table, row in rows if table == "events"],
         )
-    except Exception as error:
+    # A panic in Polars is no `Exception`.
+    except (Exception, PanicException) as error:
         if not _could_be_a_row(tracker, error):
             raise
         failure = error
@@ -70,7 +72,7 @@ def _ingest(tracker: Tracker, rows: list[TableRow], *, is_retry: bool = False) -
     return _ingest(tracker, rows[: len(rows) // 2]) + _ingest(tracker, rows[len(rows) // 2 :])
 
 
-def _could_be_a_row(tracker: Tracker, error: Exception) -> bool:
+def _could_be_a_row(tracker: Tracker, error: BaseException) -> bool:
     """Of the database's errors, only those about values. A full disk or a lost permission is an outage too."""
     driver = tracker.store.engine.dialect.loaded_dbapi
     if isinstance(error, (DataError, IntegrityError, driver.DataError, driver.IntegrityError)):
@@ -78,7 +80,7 @@ def _could_be_a_row(tracker: Tracker, error: Exception) -> bool:
     return not isinstance(error, (SQLAlchemyError, driver.Error, OSError, MemoryError))
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: BaseException) -> str:
     if isinstance(error, InputError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
