@@ -3,6 +3,7 @@
 `python benchmarks/drill.py [EVENTS]` needs nats-server and PostgreSQL. It exits 0 only if every check holds.
 """
 
+import gc
 import os
 import random
 import signal
@@ -157,6 +158,8 @@ def drill(history: doorstep.History, model: Path):
 
 
 def main(events: int) -> int:
+    # Millions of rows are made and none forms a cycle, so looking for garbage among them is wasted.
+    gc.set_threshold(1_000_000)
     with TemporaryDirectory() as folder:
         model = Path(folder, "model")
         with drill(network(events, model), model) as outcome:

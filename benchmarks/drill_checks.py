@@ -14,8 +14,12 @@ from polars import col
 from sqlalchemy import select
 
 import doorstep
+from doorstep.calendars import to_hours
 from doorstep.cli.serving import export
-from doorstep.forecast import LEVELS
+from doorstep.features.encoding import encode
+from doorstep.features.states import states_at
+from doorstep.forecast import ENDED, LEVELS, STATES
+from doorstep.history.schema import STATUSES
 from doorstep.promise.alerts import chance_on_time
 from doorstep.service.etas import forecast_stored, moment_of
 from doorstep.service.packing import Packer
@@ -102,19 +106,23 @@ def _changes(outcome: Outcome) -> dict[str, Verdict]:
 
 def _answers(outcome: Outcome, exported: Path) -> dict[str, Verdict]:
     moment, model, store = outcome.sent.last_moment + timedelta(hours=1), doorstep.load(outcome.model), outcome.store
+    history, by_workers = doorstep.read(exported), _etas(store)
+    # Forecasting again would hide it if a worker had written over news that it had not seen.
+    count = len(history.shipments)
+    states = states_at(encode(history, model.survey), np.arange(count), np.full(count, to_hours(moment)))
+    truth = history.shipments.select(
+        "shipment_id",
+        status=pl.Series(STATUSES).gather(states["status"]),
+        scanned_at=pl.Series(states["occurred_at"]),
+        ended_at=pl.Series(np.where(np.isfinite(states["ended_at"]), states["ended_at"], np.nan), nan_to_null=True),
+    )
+    behind = len(truth.join(by_workers, on=truth.columns, how="anti", nulls_equal=True))
+
     tracker = Tracker(store, model, clock=lambda: moment)
     tracker.move_conditions()
-    by_workers = _etas(store)
-    with store.reading() as connection:
-        ids = connection.scalars(select(tables.shipments.c.shipment_id).order_by(tables.shipments.c.shipment_id)).all()
-    for part in dossiers.chunks(ids):
+    for part in dossiers.chunks(by_workers.filter(col("state").is_in(STATES[:ENDED]))["shipment_id"]):
         tracker.forecast_again(part)
     etas = _etas(store)
-    # Forecasting again would hide it if a worker had written over news that it had not seen.
-    seen = ["shipment_id", "status", "scanned_at", "ended_at"]
-    behind = len(etas.join(by_workers, on=seen, how="anti", nulls_equal=True))
-
-    history = doorstep.read(exported)
     batch = model.predict(history, queries=etas.select("shipment_id", as_of=pl.lit(moment)))
     other_state = (batch.state != etas["state"]).sum()
     is_open = batch.state == "open"
@@ -130,7 +138,7 @@ def _answers(outcome: Outcome, exported: Path) -> dict[str, Verdict]:
         "The workers saw every event": (behind == 0, f"{behind:,} shipments were forecast from only some of theirs"),
         "The same answers as predict": (
             other_state == 0 and bool(apart <= MOST_APART),
-            f"{other_state:,} of {len(ids):,} states differ; {served.size:,} quantiles and {len(etas):,} stored "
+            f"{other_state:,} of {count:,} states differ; {served.size:,} quantiles and {len(etas):,} stored "
             f"chances of being on time are at most {apart:.1e} apart in probability",
         ),
     }

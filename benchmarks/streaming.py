@@ -3,6 +3,7 @@
 `python benchmarks/streaming.py [FOLDER]`. Given a folder, it keeps its model and simulated data there for next time.
 """
 
+import gc
 import sys
 from contextlib import ExitStack, closing
 from datetime import timedelta
@@ -134,6 +135,9 @@ def compare(folder: Path) -> tuple[float, float, list[str]]:
 def main(folder: Path) -> None:
     if not (folder / "day.parquet").exists():
         prepare(folder)
+    # As in `doorstep worker`.
+    gc.freeze()
+    gc.set_threshold(100_000)
     rate, peer_rate, report = compare(folder)
     print(*report, f"The worker is {rate / peer_rate:,.0f} times as fast.", sep="\n")
 
