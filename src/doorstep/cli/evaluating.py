@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.history_options import with_history
-from doorstep.cli.modelling import Arrival, ModelFolder, Options, Ray, Seed, model_options
+from doorstep.cli.modelling import Arrival, ModelFolder, Options, Ray, Seed, model_options, working_on
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +52,6 @@ def backtest(
 ) -> None:
     """Test models on your own history, forward in time."""
     from doorstep.cli.output import check_format, write_table
-    from doorstep.cluster import on_ray
     from doorstep.evaluation import backtesting
     from doorstep.reporting import check_destination
 
@@ -60,7 +59,7 @@ def backtest(
     check_format(questions)
     check_format(scores)
     own = _own_answers(compare or [], written=[path for path in (questions, scores) if path])
-    with on_ray(ray):
+    with working_on(ray):
         result = backtesting.backtest(
             history(),
             models=model,

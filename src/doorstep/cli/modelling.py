@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,12 +38,11 @@ def train(
     ray: Ray = None,
 ) -> None:
     """Learn from a history, and save the model."""
-    from doorstep.cluster import on_ray
     from doorstep.models import bundle, training
 
     bundle.check_destination(out)
     options = model_options(option)
-    with on_ray(ray):
+    with working_on(ray):
         # The history has no name here, so that training can free it.
         trained = training.train(
             _announced(history(), as_of),
@@ -71,7 +71,6 @@ def predict(
 ) -> None:
     """Forecast every open shipment, or answer a file of queries."""
     from doorstep.cli.output import check_format, write_table
-    from doorstep.cluster import on_ray
     from doorstep.forecast import checked_levels
     from doorstep.models.bundle import load
     from doorstep.promise import alerts
@@ -83,7 +82,7 @@ def predict(
     checked_levels(levels)
     check_format(out)
     loaded = load(model)
-    with on_ray(ray):
+    with working_on(ray):
         known = history() if queries else _announced(history(), as_of)
         forecast = loaded.predict(known, as_of=as_of, queries=queries, levels=None if at_risk else levels)
     table = alerts.at_risk(forecast, known, threshold=alert_below, levels=levels) if at_risk else None
@@ -109,6 +108,15 @@ def models(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 
 def model_options(given: list[str] | None) -> dict[str, str]:
     return dict(option.partition("=")[::2] for option in given or ())
+
+
+@contextmanager
+def working_on(ray: str | None) -> Iterator[None]:
+    """Ray prints news of its nodes on stdout, which is for results."""
+    from doorstep.cluster import on_ray
+
+    with redirect_stdout(sys.stderr), on_ray(ray):
+        yield
 
 
 def _announced(history: "History", as_of: str | None) -> "History":

@@ -21,10 +21,11 @@ def connected(address: str) -> Iterator[Cluster]:
         raise InputError("Running on a cluster needs Ray. Install it with: pip install 'doorstep[ray]'")
     if address != "auto":
         _knock(address)
-    # Ray reads these as it is imported. By default it tries a wrong address for over ten minutes.
+    # Ray reads these as it is imported. By default it tries a wrong address twenty times, for 40 s each.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
-    os.environ.setdefault("RAY_GCS_SERVER_REQUEST_TIMEOUT_SECONDS", str(_PATIENCE_S))
+    for name in ("RAY_GCS_SERVER_REQUEST_TIMEOUT_SECONDS", "RAY_py_gcs_connect_timeout_s"):
+        os.environ.setdefault(name, str(_PATIENCE_S))
     import ray
 
     from doorstep.cluster.nodes import Nodes
@@ -37,7 +38,7 @@ def connected(address: str) -> Iterator[Cluster]:
             except (OSError, RuntimeError, ray.exceptions.RayError) as error:
                 raise InputError(
                     f"Cannot join the Ray cluster at {address}: {error}\nThis machine must be one of its nodes "
-                    f"(`ray start --address {address}`), with the same versions of Python and Ray."
+                    "(`ray start --address`), with the same versions of Python and Ray."
                 ) from None
         yield Nodes()
 
