@@ -6,14 +6,14 @@ import numpy as np
 from polars.testing import assert_frame_equal
 
 import doorstep
-from doorstep.features import encoding
+from doorstep.features import columns
 from doorstep.models import conditions
 
 
 def test_answers_are_the_same_from_events_in_parts_and_in_any_order(model, history, monkeypatch):
     history = replace(history, shipments=history.shipments.tail(-100))
     whole = model.predict(history).to_frame()
-    monkeypatch.setattr(encoding, "_PART_ROWS", 700)
+    monkeypatch.setattr(columns, "_PART_ROWS", 700)
     shuffled = replace(history, events=history.events.sample(fraction=1, shuffle=True, seed=0))
     assert_frame_equal(model.predict(shuffled).to_frame(), whole, check_exact=True)
 

@@ -1,5 +1,7 @@
 """A table's columns on their way into records. They stay narrow, and are widened a few rows at a time."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,8 @@ import polars as pl
 from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import MICROSECONDS_AN_HOUR
 from doorstep.features.keys import text_key
+
+_PART_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,19 @@ def packed_text(values: pl.Series) -> Packed:
     return Packed(texts.cast(pl.Enum(distinct)).to_physical().fill_null(len(distinct)), keys)
 
 
-def records(columns: dict[str, Packed], kind: np.dtype[Any], start: int, stop: int) -> Records:
-    filled = np.zeros(stop - start, kind)
-    for name, column in columns.items():
-        filled[name] = column.values(slice(start, stop))
-    return filled
+def records(columns: dict[str, Packed], kind: np.dtype[Any], rows: int) -> Iterator[Records]:
+    """In parts. The next is made while one is used."""
+
+    def part(start: int) -> Records:
+        filled = np.zeros(min(_PART_ROWS, rows - start), kind)
+        for name, column in columns.items():
+            filled[name] = column.values(slice(start, start + _PART_ROWS))
+        return filled
+
+    with ThreadPoolExecutor(1) as pool:
+        ready = part(0)
+        for start in range(_PART_ROWS, rows, _PART_ROWS):
+            coming = pool.submit(part, start)
+            yield ready
+            ready = coming.result()
+        yield ready

@@ -1,6 +1,7 @@
 """From typed tables, or a few typed rows, to a timeline."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -29,7 +30,6 @@ _ENDS = ("origin", "destination")
 _LOCATIONS = ("location_id", "city", "postcode")
 _PLACE = {"lat": pl.Float64, "lon": pl.Float64, "postcode": pl.String, "country": pl.String}
 _PLACE_KEYS = ("wide", "middle", "narrow", "region")
-_PART_ROWS = 1 << 15
 _END_FIELDS = [[f"{end}_{part}" for part in _PLACE] for end in _ENDS]
 _STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
 # Origins repeat, and a stored shipment is forecast many times.
@@ -50,18 +50,10 @@ def encoder(history: History, survey: Survey) -> Callable[[], Timeline]:
             history, shipments=placed(history.shipments, postcodes), events=placed(history.events, postcodes)
         )
     table, regions = history.shipments, dict[Region, int]()
-    columns = {name: _packed(table, name, kind) for name, kind in SHIPMENT_VALUES}
-    for end in _ENDS:
-        index, places = _places(table, end, survey, regions)
-        columns |= {f"{end}_{part}": Packed(index, places[:, k]) for k, part in enumerate(_PLACE_KEYS)}
-    shipments = np.empty(len(table), SHIPMENT)
-    for start in range(0, len(table), _PART_ROWS):
-        shipments[start : start + _PART_ROWS] = records(columns, SHIPMENT, start, min(start + _PART_ROWS, len(table)))
-
-    owners = history.events["shipment_id"].cast(pl.Enum(table["shipment_id"]), strict=False).to_physical()
-    counts = np.bincount(owners.drop_nulls().to_numpy(), minlength=len(table))
-    _check_length(int(counts.max()), table["shipment_id"][int(counts.argmax())])
-    scans = _scans(history, owners)
+    with ThreadPoolExecutor(1) as pool:
+        packing = pool.submit(_scans, history)
+        shipments = _shipments(table, survey, regions)
+    counts, scans = packing.result()
 
     numbers = np.empty((len(table), len(survey.number_attributes)), np.float32)
     for k, name in enumerate(survey.number_attributes):
@@ -159,17 +151,32 @@ def _values(row: Row, blank: list[Any], slots: dict[str, tuple[int, Any]]) -> li
     return values
 
 
-def _scans(history: History, owners: pl.Series) -> Iterator[Records]:
-    """The events in parts, less those whose shipment has not come yet."""
-    table = history.events
+def _shipments(table: pl.DataFrame, survey: Survey, regions: dict[Region, int]) -> Records:
+    columns = {name: _packed(table, name, kind) for name, kind in SHIPMENT_VALUES}
+    for end in _ENDS:
+        index, places = _places(table, end, survey, regions)
+        columns |= {f"{end}_{part}": Packed(index, places[:, k]) for k, part in enumerate(_PLACE_KEYS)}
+    shipments, start = np.empty(len(table), SHIPMENT), 0
+    for part in records(columns, SHIPMENT, len(table)):
+        # As bytes, which NumPy copies much faster than records.
+        shipments[start : start + len(part)].view(np.uint8)[:] = part.view(np.uint8)
+        start += len(part)
+    return shipments
+
+
+def _scans(history: History) -> tuple[Ints, Iterator[Records]]:
+    """How many events each shipment has, and the events in parts, less those whose shipment has not come yet."""
+    table, ids = history.events, history.shipments["shipment_id"]
+    owners = table["shipment_id"].cast(pl.Enum(ids), strict=False).to_physical()
+    counts = np.bincount(owners.drop_nulls().to_numpy(), minlength=len(ids))
+    _check_length(int(counts.max()), ids[int(counts.argmax())])
     columns = {name: _packed(table, name, kind) for name, kind in EVENT_VALUES if name != "location_id"}
     if locations := [name for name in _LOCATIONS if name in table.columns]:
         columns["location_id"] = packed_text(table.lazy().select(pl.coalesce(locations)).collect().to_series())
     columns["known_at"], columns["status"] = Packed(history.known_at()), Packed(table["status"].cast(STATUS))
     columns["shipment"] = Packed(owners.cast(pl.Int32).fill_null(-1))
-    rows, has_strays = len(table), owners.has_nulls()
-    parts = (records(columns, EVENT, start, min(start + _PART_ROWS, rows)) for start in range(0, rows, _PART_ROWS))
-    return (part[part["shipment"] >= 0] if has_strays else part for part in parts)
+    parts = records(columns, EVENT, len(table))
+    return counts, (part[part["shipment"] >= 0] for part in parts) if owners.has_nulls() else parts
 
 
 def _packed(table: pl.DataFrame, name: str, kind: str) -> Packed:
