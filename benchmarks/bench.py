@@ -55,7 +55,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("features", nargs="*", metavar="FEATURE", help=f"by default all: {', '.join(FEATURES)}")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="by default a new one")
-    parser.add_argument("--scale", type=float, default=1, help="multiply the size of every input")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="multiply the size of every input; below 1, some are too few to train on"
+    )
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--folder", type=Path, help="keep the inputs here, to use them again with the same seed")
     options = parser.parse_args()

@@ -1,7 +1,7 @@
 """Backtests, explanations and the demo."""
 
 import doorstep
-from speed.inputs import LIVE_SHIPMENTS, PAST_SHIPMENTS, Inputs, live, past
+from speed.inputs import PAST_SHIPMENTS, Inputs, later, past
 from speed.measuring import COMMAND, PYTHON, Timing, call, command
 
 # These train at once, so that what is timed is the backtest itself. The demo is one with the default models.
@@ -23,9 +23,9 @@ def backtesting(inputs: Inputs):
 
 def explaining(inputs: Inputs):
     model = doorstep.load(inputs.model)
-    doorstep.explain(model, inputs.made(live, 3000), most_questions=100)
-    for shipments in inputs.sizes(LIVE_SHIPMENTS // 5):
-        history = doorstep.read(folder := inputs.made(live, shipments))
+    doorstep.explain(model, inputs.made(later, 1000), most_questions=100)
+    for shipments in inputs.sizes(10_000):
+        history = doorstep.read(folder := inputs.made(later, shipments))
         timing = {"size": shipments, "unit": "shipments"}
         questions, followed = shipments // 2, history.shipments["shipment_id"][0]
         yield Timing("explain", PYTHON, **timing, cost=call(doorstep.explain, model, history, most_questions=questions))

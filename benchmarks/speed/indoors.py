@@ -1,6 +1,6 @@
 """A simulated mall: training, correcting, and finding couriers."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +43,7 @@ def _costs(inputs: Inputs, folder: Path):
     yield "correct", PYTHON, call(lambda: model.correct(history, fixes).history)
     yield "correct", COMMAND, command("indoor", "correct", out, folder, "--out", out / "corrected")
 
-    # Lunchtime on the last day.
-    now = pl.read_parquet(folder / "truth/arrivals.parquet")["entered_at"].quantile(1 - 0.7 / DAYS)
+    now = _busiest_moment(folder)
     known, recent = history.as_of(now), fixes.filter(col("recorded_at").is_between(now - timedelta(minutes=30), now))
     job = "rank couriers, from files"
     yield job, PYTHON, call(indoor.locate, model, history, fixes, as_of=now, rank_for=MERCHANT)
@@ -62,6 +61,13 @@ def _costs(inputs: Inputs, folder: Path):
         yield "send half an hour's fixes", HTTP, service.send("/v1/indoor/trajectories", recent)
         yield "place a courier inside", HTTP, service.get([f"/v1/indoor/couriers/{name}" for name in inside])
         yield "rank couriers", HTTP, service.get([f"/v1/indoor/ranking?merchant_id={MERCHANT}"] * 50)
+
+
+def _busiest_moment(folder: Path) -> datetime:
+    stays = pl.read_parquet(folder / "truth/arrivals.parquet").drop_nulls("entered_at")
+    moments = stays["arrived_at"]
+    inside = stays["entered_at"].sort().search_sorted(moments) - stays["picked_up_at"].sort().search_sorted(moments)
+    return moments[inside.arg_max()]
 
 
 def _fingerprinting(folder: Path) -> Peer:

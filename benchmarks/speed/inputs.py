@@ -19,7 +19,7 @@ PAST_DAYS = 182
 LIVE_DAYS = 17
 NOW = datetime(START.year, START.month, START.day, tzinfo=UTC) + timedelta(days=PAST_DAYS + LIVE_DAYS)
 TODAY = NOW - timedelta(days=1)
-PAST_SHIPMENTS, LIVE_SHIPMENTS, TRAINED_ON = 30_000, 100_000, 5000
+PAST_SHIPMENTS, LIVE_SHIPMENTS, TRAINED_ON = 20_000, 100_000, 5000
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ def model(folder: Path, seed: int) -> None:
     doorstep.train(history).save(folder)
     for name, booster in peers.train(history).items():
         booster.save_model(folder / f"{name}.txt")
+
+
+def later(folder: Path, seed: int, shipments: int) -> None:
+    """Long enough after the model's training for most shipments to have finished."""
+    simulate.network(shipments, days=45, seed=seed, start=START + timedelta(days=PAST_DAYS)).write(folder)
 
 
 def live(folder: Path, seed: int, shipments: int) -> None:

@@ -46,7 +46,7 @@ def webhooks(inputs: Inputs):
 
 def retraining(inputs: Inputs):
     """A baseline trains at once, so what is timed is reading the store, describing the past and judging."""
-    for shipments in inputs.sizes(PAST_SHIPMENTS // 2):
+    for shipments in inputs.sizes(PAST_SHIPMENTS):
         history, out = doorstep.read(folder := inputs.made(past, shipments)), inputs.scratch()
         now, database = history.last_moment, out / "doorstep.db"
         doorstep.train(history, model="lane-median", as_of=now - timedelta(days=90)).save(out)

@@ -28,7 +28,7 @@ def forest(inputs: Inputs):
 
 
 def neighbours(inputs: Inputs):
-    return _timings(inputs, "sb-tte", vans, 100_000, "out_for_delivery", {}, _search_every_trip)
+    return _timings(inputs, "sb-tte", vans, 50_000, "out_for_delivery", {}, _search_every_trip)
 
 
 def vans(folder: Path, seed: int, shipments: int) -> None:
