@@ -15,6 +15,9 @@ Records = NDArray[Any]
 # One element of `Records`, whose fields a type checker cannot know.
 Record = Any
 
+# Files with no kernel of their own, whose constants or functions kernels take in.
+_COMPILED_IN = ("places.py", "schema.py", "survey.py")
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -55,6 +58,7 @@ def _cache_folder(root: str) -> str:
     import platformdirs
     import xxhash
 
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    digest = xxhash.xxh64_hexdigest(b"".join(source for source in sources if b"kernel\ndef " in source))
+    sources = [(path.name, path.read_bytes()) for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    used = [source for name, source in sources if b"kernel" in source or name in _COMPILED_IN]
+    digest = xxhash.xxh64_hexdigest(b"".join(used))
     return str(Path(root or platformdirs.user_cache_dir("doorstep"), digest))

@@ -10,6 +10,7 @@ import h3.api.basic_int as h3
 import numpy as np
 
 EARTH_RADIUS_KM = 6371.0088
+KM_A_DEGREE = EARTH_RADIUS_KM * np.pi / 180
 FINEST_RESOLUTION, ZONE_RESOLUTION = 9, 6
 # Countries with several zones, in which nearly everyone keeps one.
 _MAIN_ZONES = {

@@ -9,11 +9,13 @@ from doorstep.history.schema import ATTRIBUTE_PREFIX
 
 # The first pattern that a feature's name starts with gives its group. A feature that matches none stands alone.
 _GROUPS = {
+    r"promise|last_scan_due": "The promise",
+    r"\w+_by_all": "Track records taken together",
     r"\w+_by_service": "Track record of the carrier",
     r"\w+_by_origin": "Track record at the origin",
     r"\w+_by_(wide_)?lane": "Track record of the lane",
     r"\w+_by_(wide|middle|narrow|area)": "Track record at the destination",
-    r"\w+_by_courier": "Track record of the courier",
+    r"\w+_by_(courier|patch)": "Track record of the courier",
     r"\w+_by_(location|onward)": "Track record of the latest hub",
     "|".join(f"{name}$" for name in load.CARRIED): "The courier's load",
     "|".join(f"{name}$" for name in load.DELIVERED): "The courier's stops so far",
@@ -24,7 +26,6 @@ _GROUPS = {
     r"gap|scan_": "Timing of the last scan",
     r"events|departures|attempts": "Number of scans and attempts",
     r"km_left|at_destination|in_destination": "Where it was last seen",
-    r"promise": "The promise",
     r"slot": "The booked slot",
     r"created_": "Time of creation",
     r"\w*holiday": "Holidays",

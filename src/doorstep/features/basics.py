@@ -4,7 +4,7 @@ import numpy as np
 
 from doorstep.arrays import Floats, Ints, Record, Records, kernel, subkernel
 from doorstep.calendars import is_holiday, local_time, open_hours, weekday
-from doorstep.features.lanes import log_hours
+from doorstep.features.lessons import log_hours, promised_at
 from doorstep.features.survey import LABELLED
 from doorstep.features.timeline import label_code
 from doorstep.history.schema import STATUSES
@@ -15,6 +15,7 @@ ORDER = (
 )
 CLOCK = (
     *("hour", "hour_sin", "hour_cos", "weekday_sin", "weekday_cos", "open_today", "open_in_a_day", "open_in_3_days"),
+    *(f"hour_{wave}_{k}" for k in (2, 3, 4) for wave in ("sin", "cos")),
     *("origin_holiday", "destination_holiday", "origin_holidays_ahead", "destination_holidays_ahead"),
 )
 PROGRESS = (
@@ -97,6 +98,11 @@ def _clock(row: Record, now: float, origin: Records, destination: Records, week:
     day, hour = local_time(destination, now)
     row["hour"] = hour
     row["hour_sin"], row["hour_cos"] = _circle(hour / 24)
+    # Finer waves, for the lunch break and the end of a shift.
+    sin, cos = row["hour_sin"], row["hour_cos"]
+    row["hour_sin_2"], row["hour_cos_2"] = 2 * sin * cos, 1 - 2 * sin * sin
+    row["hour_sin_3"], row["hour_cos_3"] = sin * (3 - 4 * sin * sin), cos * (4 * cos * cos - 3)
+    row["hour_sin_4"], row["hour_cos_4"] = 2 * row["hour_sin_2"] * row["hour_cos_2"], 1 - 2 * row["hour_sin_2"] ** 2
     row["weekday_sin"], row["weekday_cos"] = _circle((weekday(destination, day) + hour / 24) / 7)
     row["open_today"] = open_hours(destination, week, now, now + 24 - hour)
     row["open_in_a_day"] = open_hours(destination, week, now, now + 48 - hour) - row["open_today"]
@@ -120,10 +126,10 @@ def _progress(row: Record, shipment: Record, state: Record, days: Records, week:
     row["scan_hour_sin"], row["scan_hour_cos"] = _circle(local_time(days, scanned_at)[1] / 24)
     row["scan_delay"] = log_hours(state["known_at"] - scanned_at, typical)
 
-    promised_at, unit = created_at + (state["promised_at"] - created_at) * state["promise_scale"], typical / 8
-    row["promise_left"] = np.arcsinh(open_hours(days, week, now, promised_at) / unit)
-    row["promise_used"] = np.log((now - created_at) / np.maximum(promised_at - created_at, unit / 10) + 0.2)
-    row["promise_left_at_scan"] = np.arcsinh((promised_at - scanned_at) / unit)
+    due_at, unit = promised_at(state), typical / 8
+    row["promise_left"] = np.arcsinh(open_hours(days, week, now, due_at) / unit)
+    row["promise_used"] = np.log((now - created_at) / np.maximum(due_at - created_at, unit / 10) + 0.2)
+    row["promise_left_at_scan"] = np.arcsinh((due_at - scanned_at) / unit)
     row["promise_moved"] = np.arcsinh((state["promised_at"] - shipment["promised_at"]) / unit)
     row["slot_left"] = np.arcsinh(open_hours(days, week, now, shipment["deliver_after"]) / unit)
 

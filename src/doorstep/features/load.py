@@ -1,107 +1,29 @@
-"""The courier's load: what else is in the van, and where the last stop was."""
+"""The courier's load: what else is in the van, where the stops so far were, and whose turn it usually is."""
 
 import numpy as np
 
-from doorstep.arrays import Floats, Ints, Record, Records, kernel, subkernel
-from doorstep.features.lanes import HOUR, STRENGTH, log_hours, usual
-from doorstep.features.states import GROUPS, km_between, states_at
-from doorstep.features.timeline import FIRST_FAILURE, Timeline
+from doorstep.arrays import Floats, Record, Records, kernel, subkernel
+from doorstep.features.lanes import HABIT_STRENGTH, usual
+from doorstep.features.lessons import HOUR, HOURS_A_UNIT, TURN, log_hours
+from doorstep.features.rounds import AREA, MOST_SPELLS, NARROW, PATCH, ROUND_HOURS, window
+from doorstep.places import KM_A_DEGREE
 
 CARRIED = (
-    *("load", "load_before", "load_same_area", "load_usually_earlier", "load_planned_earlier", "load_nearest_km"),
-    *("load_close_by", "load_mean_km", "load_newest"),
+    *("load", "load_before", "load_same_area", "load_same_batch", "load_other_batches", "load_planned_earlier"),
+    *("load_usually_earlier", "load_lately_earlier", "load_turn", "load_nearest_km", "load_close_by", "load_mean_km"),
+    *("load_newest", "load_oldest"),
 )
 DELIVERED = (
-    *("stops_done", "stops_since_loading", "since_last_stop", "last_stop_km", "load_nearer_last_stop"),
-    *("stops_planned_between", "stop_pace", "last_stop_same_area", "approach_km"),
+    *("stops_done", "stops_since_loading", "stops_lately", "stops_close_by", "stops_planned_between", "stop_pace"),
+    *("since_last_stop", "since_first_stop", "last_stop_km", "last_stop_same_area", "last_stop_turn", "approach_km"),
+    *("load_nearer_last_stop", "load_likely_earlier", "load_at_last_stop", "passed_over", "due_after_stops"),
 )
 NAMES = (*CARRIED, *DELIVERED)
 ROW = np.dtype([(name, "f4") for name in NAMES])
-# A stretch of time over which a courier holds a parcel or, with no length, a delivery.
-SPELL = np.dtype(
-    [
-        *((name, "i8") for name in ("courier", "shipment", "area")),
-        *((name, "f8") for name in ("start", "end", "latest_end", "occurred_at", "delivered_at")),
-        *((name, "f4") for name in ("lat", "lon", "stop_number", "unused")),
-    ]
-)
-ROUND_HOURS, MOST_SPELLS = 12.0, 1000
-_AREA, _NARROW = GROUPS.index("area"), GROUPS.index("narrow")
-_CHUNK = 200_000
-
-
-def spells(timeline: Timeline) -> Records:
-    """Sorted by courier and start."""
-    events, found = timeline.events, [np.zeros(0, SPELL)]
-    has_courier = np.zeros(len(timeline.shipments), bool)
-    has_courier[events["shipment"][events["courier_id"] != 0]] = True
-    held = np.flatnonzero(has_courier[events["shipment"]])
-    for start in range(0, len(held), _CHUNK):
-        news = events[held[start : start + _CHUNK]]
-        states = states_at(timeline, news["shipment"].copy(), news["known_at"].copy())
-        found.append(_spells(timeline.shipments, events, timeline.lives, states, held[start : start + _CHUNK]))
-    joined = np.concatenate(found)
-    ids = timeline.shipments["shipment_id"][joined["shipment"]]
-    return _with_latest_ends(joined[np.lexsort((ids, joined["start"], joined["courier"]))])
-
-
-@kernel
-def _spells(shipments: Records, events: Records, lives: Records, states: Records, news: Ints) -> Records:
-    found, count = np.zeros(len(states), SPELL), 0
-    for row, state in enumerate(states):
-        life, shipment = lives[state["shipment"]], shipments[state["shipment"]]
-        end, is_repeat = life["watched_until"], False
-        for at in range(life["first"], life["stop"]):
-            is_repeat |= at < news[row] and events[at]["known_at"] == state["as_of"]
-            if events[at]["known_at"] > state["as_of"]:
-                end = min(end, events[at]["known_at"])
-        if is_repeat or not state["courier_id"] or state["as_of"] > end or state["ending"] >= FIRST_FAILURE:
-            continue
-        spell, count = found[count], count + 1
-        spell["courier"], spell["shipment"], spell["area"] = state["courier_id"], state["shipment"], _area(state)[1]
-        spell["start"], spell["end"] = state["as_of"], end
-        spell["occurred_at"], spell["delivered_at"] = state["occurred_at"], state["ended_at"]
-        spell["lat"], spell["lon"] = shipment["destination_lat"], shipment["destination_lon"]
-        spell["stop_number"] = state["stop_number"]
-    return found[:count]
-
-
-@kernel
-def _with_latest_ends(spells: Records) -> Records:
-    """So that a search back in time knows when nothing older can still be open."""
-    for k, spell in enumerate(spells):
-        same = k > 0 and spells[k - 1]["courier"] == spell["courier"]
-        spell["latest_end"] = max(spell["end"], spells[k - 1]["latest_end"]) if same else spell["end"]
-    return spells
-
-
-@subkernel
-def _area(state: Record) -> tuple[int, int]:
-    group = _AREA if state["groups"][_AREA] else _NARROW
-    return group, state["groups"][group]
-
-
-@subkernel
-def _usual_hour(slots: Records, day: float, group: int, area: int) -> float:
-    total, weight, _, _ = usual(slots, day, HOUR, 0, group, area)
-    return total / (weight + STRENGTH / 3)
-
-
-@subkernel
-def _window(spells: Records, courier: int, now: float) -> tuple[int, int]:
-    """The spells that can matter to a courier now."""
-    low, high = 0, len(spells)
-    while low < high:
-        middle = (low + high) // 2
-        if (spells[middle]["courier"], spells[middle]["start"]) <= (courier, now):
-            low = middle + 1
-        else:
-            high = middle
-    while low > max(high - MOST_SPELLS, 0) and spells[low - 1]["courier"] == courier:
-        if spells[low - 1]["latest_end"] < now - ROUND_HOURS:
-            break
-        low -= 1
-    return low, high
+# When in a round a parcel's place usually comes, and lately came, and at which hour. `spell` is its index plus 1.
+_HABIT = np.dtype([("spell", "i8"), *((name, "f4") for name in ("turn", "turn_lately", "hour"))], align=True)
+# Places this near are one stop, and parcels scanned within this time are one batch.
+_STOP_KM, _BATCH_HOURS = 0.2, 1.0
 
 
 @kernel
@@ -118,64 +40,147 @@ def describe(
     """Fill `out` from column `first` on. With no other parcel of the courier's in sight, the load is unknown."""
     rows = np.zeros(1, ROW)
     row, values = rows[0], rows.view(np.float32)
+    # Neighbouring rows mostly share a round, so its habits are kept, by the spell's index. The last is the row's own.
+    habits = np.zeros(min(len(spells), MOST_SPELLS) + 1, _HABIT)
+    kept, own = habits[:-1], habits[-1]
     for i, state in enumerate(states):
         values[:] = np.nan
-        if state["courier_id"]:
-            low, high = _window(spells, state["courier_id"], state["as_of"])
-            _describe(spells[low:high], shipments[state["shipment"]], slots, day, typical, state, row)
+        if state["courier_id"] and len(spells):
+            low, high = window(spells, state["courier_id"], state["as_of"])
+            for k in range(low, high):
+                if kept[k % len(kept)]["spell"] != k + 1:
+                    kept[k % len(kept)]["spell"], spell = k + 1, spells[k]
+                    _look_up(slots, day, spell["narrow"], spell["area"], spell["patch"], kept[k % len(kept)])
+            groups, shipment = state["groups"], shipments[state["shipment"]]
+            _look_up(slots, day, groups[NARROW], groups[AREA], groups[PATCH], own)
+            last = _stops(spells, low, high, kept, own, shipment, typical, state, row)
+            _load(spells, low, high, last, kept, own, shipment, typical, state, row)
         for k in range(len(values)):
             out[i, first + k] = values[k]
 
 
 @subkernel
-def _describe(
-    spells: Records, shipment: Record, slots: Records, day: float, typical: float, state: Record, row: Record
-) -> None:
-    now, lat, lon = state["as_of"], shipment["destination_lat"], shipment["destination_lon"]
-    group, area = _area(state)
-    last = before_last = -1
-    done, since_loading, first_at = 0, 0, np.inf
-    for k, spell in enumerate(spells):
-        if now - ROUND_HOURS < spell["delivered_at"] <= now:
-            done, first_at = done + 1, min(first_at, spell["delivered_at"])
-            since_loading += spell["delivered_at"] >= state["occurred_at"]
-            if last < 0 or spell["delivered_at"] >= spells[last]["delivered_at"]:
-                last, before_last = k, last
-    last_km = km_between(spells[last]["lat"], spells[last]["lon"], lat, lon) if done else np.nan
+def _look_up(slots: Records, day: float, narrow: int, area: int, patch: int, habit: Record) -> None:
+    for measure in (TURN, HOUR):
+        mean = lately = 0.0
+        for group, key in ((NARROW, narrow), (AREA, area), (PATCH, patch)):
+            slow_sum, slow_n, fast_sum, fast_n, _ = usual(slots, day, measure, 0, group, key)
+            mean = (slow_sum + HABIT_STRENGTH * mean) / (slow_n + HABIT_STRENGTH)
+            lately = (fast_sum + HABIT_STRENGTH * (lately if group != NARROW else mean)) / (fast_n + HABIT_STRENGTH)
+        if measure == TURN:
+            habit["turn"], habit["turn_lately"] = mean, lately
+        else:
+            habit["hour"] = (mean + lately) / 2 * HOURS_A_UNIT
 
-    load = earlier = same_area = usually_earlier = planned_earlier = nearer = close_by = total_km = 0.0
-    nearest_km, newest, hour = np.inf, state["occurred_at"], _usual_hour(slots, day, group, area)
-    for spell in spells:
-        if spell["end"] <= now or spell["shipment"] == state["shipment"]:
+
+@subkernel
+def _km(spell: Record, lat: float, lon: float, east: float) -> float:
+    """A round is small enough to be flat. `east` is the cosine of the latitude."""
+    return KM_A_DEGREE * np.sqrt((spell["lat"] - lat) ** 2 + ((spell["lon"] - lon) * east) ** 2)
+
+
+@subkernel
+def _chance(lead: float) -> float:
+    """Rises from 0 to 1 as a logistic curve does, at a fraction of the cost."""
+    return 0.5 + 0.5 * lead / np.sqrt(3 + lead * lead)
+
+
+@subkernel
+def _stops(
+    spells: Records,
+    low: int,
+    high: int,
+    habits: Records,
+    own: Record,
+    shipment: Record,
+    typical: float,
+    state: Record,
+    row: Record,
+) -> int:
+    """Describe the deliveries so far. Returns the index of the last, or -1."""
+    now, lat, lon = state["as_of"], shipment["destination_lat"], shipment["destination_lon"]
+    east, last, before_last, first_at = np.cos(np.radians(lat)), -1, -1, np.inf
+    done = since_loading = lately = just_now = close_by = passed_over = due = 0.0
+    for k in range(low, high):
+        at = spells[k]["delivered_at"]
+        if not now - ROUND_HOURS < at <= now:
             continue
-        km = km_between(spell["lat"], spell["lon"], lat, lon)
-        load, newest = load + 1, max(newest, spell["occurred_at"])
-        earlier += spell["occurred_at"] < state["occurred_at"]
-        same_area += spell["area"] == area
-        usually_earlier += _usual_hour(slots, day, group, spell["area"]) < hour
-        planned_earlier += spell["stop_number"] < state["stop_number"]
-        if km == km:
-            nearest_km, total_km, close_by = min(nearest_km, km), total_km + km, close_by + (km < 0.5)
-        if done:
-            nearer += km_between(spells[last]["lat"], spells[last]["lon"], spell["lat"], spell["lon"]) < last_km
-    if not load and not done:
-        return
-    row["load"], row["load_before"], row["load_same_area"] = np.log1p(load), np.log1p(earlier), np.log1p(same_area)
-    row["load_usually_earlier"], row["load_close_by"] = np.log1p(usually_earlier), np.log1p(close_by)
-    row["load_newest"] = log_hours(now - newest, typical)
-    if state["stop_number"] == state["stop_number"]:
-        row["load_planned_earlier"] = np.log1p(planned_earlier)
-    if np.isfinite(nearest_km):
-        row["load_nearest_km"], row["load_mean_km"] = np.log(nearest_km + 0.05), np.log(total_km / load + 0.05)
-    if not done:
-        return
+        if last < 0 or at >= spells[last]["delivered_at"]:
+            last, before_last = k, last
+        fade, km = np.exp(np.float32(at - now)), _km(spells[k], lat, lon, east)
+        near = 1 / (1 + (km / _STOP_KM) ** 2) if km == km else 0.0
+        done, first_at, lately, just_now = done + 1, min(first_at, at), lately + fade, just_now + fade * fade
+        close_by += fade * fade * near
+        due += fade * (at - now + own["hour"] - habits[k % len(habits)]["hour"])
+        if at >= state["occurred_at"]:
+            since_loading, passed_over = since_loading + 1, max(passed_over, near * near * (1 - fade * fade))
+    if last < 0:
+        return last
     stop = spells[last]
-    row["stops_done"], row["stops_since_loading"] = np.log1p(done), np.log1p(since_loading)
+    km = _km(stop, lat, lon, east)
+    row["stops_done"], row["stops_since_loading"], row["stops_lately"] = np.log1p(done), np.log1p(since_loading), lately
+    row["stops_close_by"], row["passed_over"], row["due_after_stops"] = close_by / (just_now + 0.05), passed_over, due / lately
     row["since_last_stop"] = log_hours(now - stop["delivered_at"], typical)
-    row["last_stop_km"], row["load_nearer_last_stop"] = np.log(last_km + 0.05), np.log1p(nearer)
+    row["since_first_stop"] = log_hours(now - first_at, typical)
     row["stops_planned_between"] = np.arcsinh(state["stop_number"] - stop["stop_number"])
-    row["last_stop_same_area"] = stop["area"] == area
+    row["last_stop_km"], row["last_stop_same_area"] = np.log(km + 0.05), stop["patch"] == state["groups"][PATCH]
+    row["last_stop_turn"] = own["turn_lately"] - habits[last % len(habits)]["turn_lately"]
     if before_last >= 0:
         row["stop_pace"] = log_hours((stop["delivered_at"] - first_at) / (done - 1), typical)
-        earlier_km = km_between(spells[before_last]["lat"], spells[before_last]["lon"], lat, lon)
-        row["approach_km"] = np.arcsinh(3 * (earlier_km - last_km))
+        row["approach_km"] = np.arcsinh(3 * (_km(spells[before_last], lat, lon, east) - km))
+    return last
+
+
+@subkernel
+def _load(
+    spells: Records,
+    low: int,
+    high: int,
+    last: int,
+    habits: Records,
+    own: Record,
+    shipment: Record,
+    typical: float,
+    state: Record,
+    row: Record,
+) -> None:
+    """Describe the other parcels that the courier still holds."""
+    now, loaded_at = state["as_of"], state["occurred_at"]
+    lat, lon = shipment["destination_lat"], shipment["destination_lon"]
+    east, stop = np.cos(np.radians(lat)), spells[last]
+    last_km, nearest_km, newest, oldest = _km(stop, lat, lon, east), np.inf, loaded_at, loaded_at
+    load = before = same_area = same_batch = planned = usually = lately = leads = 0.0
+    close_by = total_km = nearer = likely = at_last_stop = 0.0
+    for k in range(low, high):
+        spell, habit = spells[k], habits[k % len(habits)]
+        if spell["end"] <= now or spell["shipment"] == state["shipment"]:
+            continue
+        km, lead = _km(spell, lat, lon, east), own["turn_lately"] - habit["turn_lately"]
+        load, newest, oldest = load + 1, max(newest, spell["occurred_at"]), min(oldest, spell["occurred_at"])
+        before += spell["occurred_at"] < loaded_at
+        same_batch += abs(spell["occurred_at"] - loaded_at) < _BATCH_HOURS
+        same_area += spell["patch"] == state["groups"][PATCH]
+        planned += spell["stop_number"] < state["stop_number"]
+        usually += _chance(2.5 * (own["turn"] - habit["turn"]))
+        lately, leads = lately + _chance(3 * lead), leads + lead
+        if km == km:
+            nearest_km, total_km, close_by = min(nearest_km, km), total_km + km, close_by + (km < 0.5)
+        if last >= 0:
+            other_km = _km(spell, stop["lat"], stop["lon"], east)
+            closer = 2 * (last_km - other_km) / (last_km + other_km + _STOP_KM) if last_km + other_km >= 0 else 0.0
+            nearer, likely = nearer + _chance(2.4 * closer), likely + _chance(1.5 * closer + 2 * lead)
+            at_last_stop += other_km < _STOP_KM
+    if not load and last < 0:
+        return
+    row["load"], row["load_before"], row["load_same_area"] = np.log1p(load), np.log1p(before), np.log1p(same_area)
+    row["load_same_batch"], row["load_other_batches"] = np.log1p(same_batch), np.log1p(load - same_batch)
+    row["load_usually_earlier"], row["load_lately_earlier"] = np.log1p(usually), np.log1p(lately)
+    row["load_turn"], row["load_close_by"] = leads / (load + 1), np.log1p(close_by)
+    row["load_newest"], row["load_oldest"] = log_hours(now - newest, typical), log_hours(now - oldest, typical)
+    if state["stop_number"] == state["stop_number"]:
+        row["load_planned_earlier"] = np.log1p(planned)
+    if np.isfinite(nearest_km):
+        row["load_nearest_km"], row["load_mean_km"] = np.log(nearest_km + 0.05), np.log(total_km / load + 0.05)
+    if last >= 0:
+        row["load_nearer_last_stop"], row["load_likely_earlier"] = np.log1p(nearer), np.log1p(likely)
+        row["load_at_last_stop"] = np.log1p(at_last_stop)

@@ -16,8 +16,6 @@ from doorstep.features.timeline import Timeline
 from doorstep.history.schema import STATUSES
 from doorstep.history.weather import WEATHER
 
-NO_SPELLS = np.zeros(0, load.SPELL)
-
 
 def number_names(survey: Survey) -> list[str]:
     return [*lanes.NAMES, *load.NAMES, *basics.NAMES, *survey.number_attributes, *(WEATHER if survey.weather else ())]
@@ -49,7 +47,7 @@ class Rows:
         survey, first, second = timeline.survey, len(lanes.NAMES), len(lanes.NAMES) + len(load.NAMES)
         numbers = np.empty((len(states), second + len(basics.NAMES) + timeline.numbers.shape[1]), np.float32)
         codes = np.empty((len(states), len(basics.CATEGORIES) + timeline.texts.shape[1]), np.int32)
-        performance.describe(states, numbers)
+        performance.describe(states, survey.typical_hours, numbers)
         slots, typical = performance.tallies.slots, survey.typical_hours
         load.describe(spells, timeline.shipments, slots, performance.day, typical, states, numbers, first)
         tables = timeline.shipments, timeline.numbers, timeline.texts, timeline.days, survey.weeks, survey.label_keys

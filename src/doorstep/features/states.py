@@ -9,9 +9,11 @@ from doorstep.history.schema import STATUSES
 from doorstep.places import distance_km
 
 # The groups whose performance is followed. A state holds the key of each, or 0 if the shipment is in none.
+# A patch is one courier's part of an area, and `onward` the way from the latest hub to the destination.
 GROUPS = (
-    *("network", "service", "origin", "origin_middle", "wide", "middle", "narrow", "area"),
-    *("wide_lane", "lane", "courier", "location", "onward", "attribute_1", "attribute_2", "attribute_3"),
+    *("network", "service", "origin", "origin_middle", "origin_narrow", "origin_spot"),
+    *("wide", "middle", "narrow", "area"),
+    *("wide_lane", "lane", "courier", "patch", "location", "onward", "attribute_1", "attribute_2", "attribute_3"),
 )
 STATE = np.dtype(
     [
@@ -115,6 +117,12 @@ def _pair(first: int, second: int) -> int:
 
 
 @subkernel
+def _spot(lat: float, lon: float) -> int:
+    """About a hundred metres across: one building, whoever sends from it."""
+    return mix(mix(1, int(lat * 1000)), int(lon * 1000)) if np.isfinite(lat + lon) else 0
+
+
+@subkernel
 def _join_groups(state: Record, shipment: Record, texts: Ints) -> None:
     carrier = state["carrier"] or 1
     service = mix(carrier, state["service"])
@@ -127,6 +135,8 @@ def _join_groups(state: Record, shipment: Record, texts: Ints) -> None:
         service,
         shipment["origin_id"],
         _pair(carrier, shipment["origin_middle"]),
+        shipment["origin_narrow"],
+        _spot(shipment["origin_lat"], shipment["origin_lon"]),
         _pair(carrier, shipment["destination_wide"]),
         _pair(carrier, shipment["destination_middle"]),
         shipment["destination_narrow"],
@@ -134,6 +144,7 @@ def _join_groups(state: Record, shipment: Record, texts: Ints) -> None:
         _pair(service, _pair(shipment["origin_wide"], shipment["destination_wide"])),
         _pair(service, _pair(start, end)),
         state["courier_id"],
+        _pair(state["courier_id"], area or shipment["destination_narrow"]),
         _pair(carrier, state["location_id"]),
         _pair(service, _pair(state["location_id"], end)),
     )

@@ -6,12 +6,13 @@ import numpy as np
 
 from doorstep.arrays import Record, Records, kernel, subkernel
 
-SLOW_HALF_LIFE_DAYS, FAST_HALF_LIFE_DAYS = 180.0, 10.0
+SLOW_HALF_LIFE_DAYS, FAST_HALF_LIFE_DAYS = 180.0, 5.0
 _FORGOTTEN_BELOW = 0.1
 _STEPS_A_DAY = 3
 _FADES = 0.5 ** (np.arange(8192)[:, None] / _STEPS_A_DAY / [SLOW_HALF_LIFE_DAYS, FAST_HALF_LIFE_DAYS])
+# `effect` is a number that fades slowly, for the caller to fit.
 SLOT = np.dtype(
-    [("key", "i8"), *((name, "f4") for name in ("slow_sum", "slow_n", "fast_sum", "fast_n")), ("day", "f8")]
+    [("key", "i8"), *((name, "f4") for name in ("slow_sum", "slow_n", "fast_sum", "fast_n", "effect", "day"))]
 )
 
 
@@ -49,27 +50,28 @@ def _find(slots: Records, key: int) -> int:
 
 
 @subkernel
-def _faded(slot: Record, day: float) -> tuple[float, float, float, float]:
+def _faded(slot: Record, day: float) -> tuple[float, float, float, float, float]:
     age = min(int((day - slot["day"]) * _STEPS_A_DAY + 0.5), len(_FADES) - 1)
     slow, fast = _FADES[age, 0], _FADES[age, 1]
     if slot["key"] == 0 or (slow < 0.5 and slot["slow_n"] * slow < _FORGOTTEN_BELOW):
-        return 0.0, 0.0, 0.0, 0.0
-    return slot["slow_sum"] * slow, slot["slow_n"] * slow, slot["fast_sum"] * fast, slot["fast_n"] * fast
+        return 0.0, 0.0, 0.0, 0.0, 0.0
+    effect = slot["effect"] * slow
+    return slot["slow_sum"] * slow, slot["slow_n"] * slow, slot["fast_sum"] * fast, slot["fast_n"] * fast, effect
 
 
 @subkernel
-def tally(slots: Records, key: int, day: float) -> tuple[float, float, float, float]:
-    """The slow sum and weight, and the fast sum and weight."""
+def tally(slots: Records, key: int, day: float) -> tuple[float, float, float, float, float]:
+    """The slow sum and weight, the fast sum and weight, and the effect."""
     return _faded(slots[_find(slots, key)], day)
 
 
 @subkernel
-def add(slots: Records, key: int, day: float, value: float, weight: float) -> bool:
-    """Returns whether the key is new."""
+def add(slots: Records, key: int, day: float, value: float, weight: float, step: float = 0.0) -> bool:
+    """`step` moves the effect. Returns whether the key is new."""
     slot = slots[_find(slots, key)]
     is_new = slot["key"] == 0
-    slow_sum, slow_n, fast_sum, fast_n = _faded(slot, day)
-    slot["key"], slot["day"] = key, day
+    slow_sum, slow_n, fast_sum, fast_n, effect = _faded(slot, day)
+    slot["key"], slot["day"], slot["effect"] = key, day, effect + step
     slot["slow_sum"], slot["slow_n"] = slow_sum + value, slow_n + weight
     slot["fast_sum"], slot["fast_n"] = fast_sum + value, fast_n + weight
     return is_new

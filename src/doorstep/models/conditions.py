@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from doorstep.arrays import Floats, Ints, Records
-from doorstep.features import load
+from doorstep.features import rounds
 from doorstep.features.lanes import Lanes
 from doorstep.features.moments import moments
 from doorstep.features.rows import Rows
@@ -62,7 +62,7 @@ class Replay:
 
     def __post_init__(self) -> None:
         self.resume(self.conditions)
-        self.spells = load.spells(self.timeline)
+        self.spells = rounds.spells(self.timeline)
 
     def resume(self, conditions: Conditions) -> None:
         """Go on from these conditions, which are no earlier than the present ones."""
@@ -118,7 +118,7 @@ class Replay:
             conditions.nowcast.count(timeline, until, days)
         known_at, order = self._news
         first, stop = np.searchsorted(known_at, [conditions.tick, until], "right")
-        conditions.lanes.learn(timeline, order[first:stop], days, self.before_learning)
+        conditions.lanes.learn(timeline, self.spells, order[first:stop], days, self.before_learning)
         _forget_faintest(conditions.lanes)
 
     def _probes(self, start: float, end: float) -> Records:

@@ -22,30 +22,33 @@ EVENT_FEATURES = {
     *basics.PROGRESS,
     *basics.SINCE,
     *load.NAMES,
+    *lanes.DUE,
     "status",
     "previous_status",
     "weekday",
     "reason",
 }
-BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 32, 48, 56
+BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
 BATCH_SIZE, MOST_EPOCHS, CHECKED_ROWS = 512, 6, 12_000
-SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0036, 0.003, 0.3
+SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0011, 0.003, 0.3
+# The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
+NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
 # Older examples count for less, and the forecast's level is that of the later weeks.
-EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = 180.0, 60.0
+EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = 120.0, 60.0
 
 
 def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
     rows, device, generator = examples.rows, best_device(), torch.Generator().manual_seed(seed)
     shipments = len(np.unique(rows.states["shipment"]))
-    members = FOLDS if shipments < 10_000 else FOLDS // 2
+    members = FOLDS if shipments < 30_000 else FOLDS // 2
     rows = _partly_blind(rows, seed)
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
     fitted = (
-        fit_inputs(rows, without={*EVENT_FEATURES, *lanes.LATELY}),
+        fit_inputs(rows, without=EVENT_FEATURES),
         fit_inputs(rows, without=names - EVENT_FEATURES),
     )
     waits, facts, hours = _time_scale(examples)
@@ -60,29 +63,37 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     weights = _first_weights([values.shape[1] for values in inputs], members, generator)
     # Each week has a delay of its own, or the networks would tell slow weeks by whatever gives the date away.
     weights["delays"] = torch.zeros(len(recency))
+    weights["noise"] = torch.zeros(())
     weights = {name: values.to(device).requires_grad_() for name, values in weights.items()}
     # Each member does without some of the lane statistics, so that their errors differ and average out.
     is_lane = torch.tensor([name in lanes.NAMES for name in input_sources(rows, fitted[0])], dtype=torch.bool)
-    hidden = is_lane[:, None] & (torch.rand(len(is_lane), members, generator=generator) < 0.2)
+    hidden = is_lane[:, None] & (torch.rand(len(is_lane), members, generator=generator) < 0.1)
     shown = (~hidden).repeat_interleave(BRANCH_WIDTH, 1).float().to(device)
     weights["static"].data *= shown
 
-    def losses(batch: Tensor) -> Tensor:
-        outputs = forward(
-            weights | {"static": weights["static"] * shown}, [values[batch] for values in inputs], members, torch.relu
-        )
-        delay = weights["delays"][week[batch], None] * DELAY_STEP
+    draws = torch.randn(_NOISE_ROWS, len(shown), generator=generator).to(device)
+    draws[:, len(fitted[0]["input_columns"]) :] = 0
+
+    def losses(batch: Tensor, noise: Tensor | float = 0.0) -> Tensor:
+        static, events = (values.index_select(0, batch) for values in inputs)
+        static += noise * draws.index_select(0, batch % _NOISE_ROWS)
+        outputs = forward(weights | {"static": weights["static"] * shown}, [static, events], members, torch.relu)
+        delay = weights["delays"][week[batch]] * DELAY_STEP
         return weight[batch] * _surprise(
             outputs, delay, wait[batch], facts["first_knot"], arrived[batch], failed[batch]
         )
 
-    strength = SPARSITY * max((3000 / shipments) ** 0.5, 3000 / shipments)
+    strength = SPARSITY * max((3000 / shipments) ** 0.3, 3000 / shipments)
 
     def training_loss(batch: Tensor) -> Tensor:
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
         sizes = (torch.cat([weights["static"] * shown, weights["events"]]).square().sum(1) / members + 1e-8).sqrt()
         penalty = strength * torch.log1p(sizes / 0.2).sum() + DELAY_RIDGE * weights["delays"].square().mean()
-        return (losses(batch) * (fold[batch] != member)).mean() + penalty
+        found, held_out = losses(batch, weights["noise"].detach().clamp(0, MOST_NOISE)), fold[batch] == member
+        # Shipments that share a van or a day share their luck, and their static numbers let a network learn it by
+        # heart. So those get as much noise as the members do worse on the rows that they hold out.
+        gaps = ((found * held_out).sum(0) - found.mean(0) * held_out.any(0)).detach() * FOLDS / (members - 1)
+        return (found * ~held_out).mean() + penalty + (weights["noise"] - NOISE_A_GAP * gaps.mean()).square()
 
     checked = []
     for k in range(members):
@@ -90,17 +101,21 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
         checked.append(
             held_out[torch.randperm(len(held_out), generator=generator)[: CHECKED_ROWS // members].to(device)]
         )
-    steps = max(MOST_EPOCHS * len(rows) // BATCH_SIZE, 2400)
+    steps = max(MOST_EPOCHS * len(rows) // BATCH_SIZE, 2000)
     interval = int(np.clip(len(rows) // BATCH_SIZE, 40, steps // 16))
+    recipe = Recipe(
+        BATCH_SIZE, 1e-2, steps, interval, 5, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
+    )
     facts["steps"] = descend(
         list(weights.values()),
         training_loss,
         lambda: sum(float(losses(batch)[k].sum()) for k, batch in enumerate(checked) if len(batch)),
         rows=len(rows),
-        recipe=Recipe(BATCH_SIZE, 3e-3, steps, interval, patience=4, weight_decay=0.02, averaged_steps=interval),
+        recipe=recipe,
         seed=seed,
     )
     arrays = {name: values.detach().cpu().numpy() for name, values in weights.items()}
+    facts["noise"] = float(arrays.pop("noise").clip(0, MOST_NOISE))
     arrays["out_bias"][..., CENTRES] += DELAY_STEP * arrays.pop("delays") @ recency
     for branch, scaling in zip(BRANCHES, fitted, strict=True):
         is_used = np.linalg.norm(arrays[branch], axis=1) > NEGLIGIBLE * members**0.5
@@ -111,13 +126,14 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
 
 def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arrived: Tensor, failed: Tensor) -> Tensor:
     """The negative log likelihood. A shipment that is still open either comes later or never."""
-    never, centres = outputs[..., NEVER], outputs[..., CENTRES] + delay
-    log_slopes = outputs[..., LOG_SLOPES].clamp(hazard.FLATTEST, hazard.STEEPEST)
+    outputs = outputs.mT.contiguous()
+    never, centres = outputs[:, NEVER], outputs[:, CENTRES] + delay
+    log_slopes = outputs[:, LOG_SLOPES].clamp(hazard.FLATTEST, hazard.STEEPEST)
     slopes = log_slopes.exp()
-    log_odds = (wait[:, None] - centres) * slopes
+    log_odds = (wait - centres) * slopes
     log_waiting = -softplus(log_odds)
-    waiting = outputs[..., LOG_SHARES].log_softmax(-1) + softplus((no_wait - centres) * slopes) + log_waiting
-    known = (waiting + (log_slopes + log_odds + log_waiting) * arrived[:, None]).logsumexp(-1)
+    waiting = outputs[:, LOG_SHARES].log_softmax(1) + softplus((no_wait - centres) * slopes) + log_waiting
+    known = (waiting + (log_slopes + log_odds + log_waiting) * arrived).logsumexp(1)
     return softplus(never) - torch.where(arrived, known, torch.where(failed, never, torch.logaddexp(never, known)))
 
 

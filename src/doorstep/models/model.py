@@ -20,7 +20,8 @@ from doorstep.arrays import Floats, Ints, Records, kernel, threads
 from doorstep.calendars import ALWAYS_OPEN, to_hours
 from doorstep.errors import InputError
 from doorstep.features.encoding import Row, encode, encode_rows, hours_of
-from doorstep.features.rows import NO_SPELLS, Rows
+from doorstep.features.rounds import NO_SPELLS
+from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import Timeline

@@ -26,9 +26,13 @@ from doorstep.history.schema import STATUSES
 
 PACE_HALF_LIFE_DAYS, SHAPE_HALF_LIFE_DAYS, UNREST_HALF_LIFE_DAYS = 3.0, 40.0, 180.0
 # How many expected arrivals it takes for a count to weigh as much as what it falls back on.
-NETWORK_STRENGTH, REGION_STRENGTH, SHAPE_STRENGTH, STAGE_STRENGTH = 60.0, 25.0, 60.0, 150.0
+SHAPE_STRENGTH, STAGE_STRENGTH = 60.0, 150.0
+_STRENGTHS = {"network": 60.0, "service": 25.0, "wide": 40.0, "middle": 25.0, "origin_middle": 100.0}
 # From the whole network down; each leans on the one before it.
-_REGIONS = np.array([GROUPS.index(name) for name in ("network", "service", "wide", "middle")])
+_REGIONS = np.array([GROUPS.index(name) for name in _STRENGTHS])
+_REGION_STRENGTHS = np.array(list(_STRENGTHS.values()))
+# A region's own pace counts by half where its square is so many times the variance that chance gives it.
+_DOUBT = 2.0
 # The edges of the bands, as cumulative hazards.
 _BANDS = -np.log1p(-np.array([0, 0.05, 0.12, 0.25, 0.5, 0.75, 0.88, 0.95, 0.99]))
 _ODDS = np.expm1(_BANDS)
@@ -126,14 +130,17 @@ def _stage(state: Record) -> int:
 
 @subkernel
 def _pace(slots: Records, day: float, state: Record) -> float:
-    pace = 1.0
+    pace, trusted = 1.0, 0.0
     for level in range(len(_REGIONS)):
         key = state["groups"][_REGIONS[level]]
         if key:
-            _, _, observed, expected = tally(slots, mix(key, level), day)
-            strength = REGION_STRENGTH if level else NETWORK_STRENGTH
-            pace *= (observed + strength) / (max(expected, 0.0) * pace + strength)
-    return min(max(pace**_GAIN, 1 / _MOST_FACTOR), _MOST_FACTOR)
+            _, _, observed, expected, _ = tally(slots, mix(key, level), day)
+            expected, strength = max(expected, 0.0) * pace, _REGION_STRENGTHS[level]
+            ratio = (observed + strength) / (expected + strength)
+            change, variance = np.log(np.float32(ratio)), expected / (expected + strength) ** 2
+            pace *= ratio
+            trusted += change**3 / (change**2 + _DOUBT * variance + 1e-12) if level > 1 else change
+    return min(max(np.exp(_GAIN * trusted), 1 / _MOST_FACTOR), _MOST_FACTOR)
 
 
 @kernel
@@ -184,10 +191,10 @@ def _score(
     """Returns the number of new keys. For the pace an arrival weighs less, the more it was due anyway."""
     never, new = probe["never"], 0
     waiting = (np.exp(-before) + np.exp(-after)) / 2
-    expected = (np.exp(-before) - np.exp(-after)) * (1 - never) * waiting / (never + (1 - never) * waiting)
+    expected = (np.exp(-2 * before) - np.exp(-2 * after)) / 2 * (1 - never) * waiting / (never + (1 - never) * waiting)
     for level, key in enumerate(probe["regions"]):
         if key:
-            new += add(slots, mix(key, level), day, np.exp(-after) * arrived, expected)
+            new += add(slots, mix(key, level), day, np.exp(-2 * after) * arrived, expected)
     before, after = np.log1p(probe["pace"] * np.expm1(before)), np.log1p(probe["pace"] * np.expm1(after))
     for band in range(len(_BANDS) - 1):
         shapes[0, probe["stage"], band] += arrived and _BANDS[band] <= after < _BANDS[band + 1]

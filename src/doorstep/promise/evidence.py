@@ -4,7 +4,8 @@ import numpy as np
 
 from doorstep.arrays import Floats, Records, kernel
 from doorstep.calendars import day_start, local_time, open_hours
-from doorstep.features.lanes import REMAINING, Lanes, usual
+from doorstep.features.lanes import Lanes, usual
+from doorstep.features.lessons import REMAINING
 from doorstep.features.states import GROUPS
 from doorstep.forecast import NO_ANSWER, Forecast, along
 

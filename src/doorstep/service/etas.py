@@ -12,8 +12,8 @@ from sqlalchemy import Connection, insert
 from doorstep.arrays import Floats
 from doorstep.calendars import MICROSECONDS_AN_HOUR
 from doorstep.features.keys import text_key
-from doorstep.features.lanes import STEP
-from doorstep.features.load import spells
+from doorstep.features.lessons import STEP
+from doorstep.features.rounds import spells
 from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
 from doorstep.features.timeline import Timeline

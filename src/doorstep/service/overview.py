@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, func, select
 
-from doorstep.features.load import ROUND_HOURS
+from doorstep.features.rounds import ROUND_HOURS
 from doorstep.history.schema import ARRIVALS
 from doorstep.promise.steady import COVERAGE
 from doorstep.service.etas import moment_of

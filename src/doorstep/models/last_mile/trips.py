@@ -4,7 +4,8 @@ import numpy as np
 
 from doorstep.arrays import Floats, Ints
 from doorstep.errors import InputError
-from doorstep.features.rows import NO_SPELLS, Rows, category_labels, number_names
+from doorstep.features.rounds import NO_SPELLS
+from doorstep.features.rows import Rows, category_labels, number_names
 from doorstep.features.sequences import Sequences
 from doorstep.features.states import states_at
 from doorstep.features.weather import local_clock

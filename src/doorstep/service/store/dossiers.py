@@ -12,7 +12,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from doorstep.calendars import MICROSECONDS_AN_HOUR
-from doorstep.features.load import MOST_SPELLS, ROUND_HOURS
+from doorstep.features.rounds import MOST_SPELLS, ROUND_HOURS
 from doorstep.service.store import locks
 from doorstep.service.store.tables import BY_SHIPMENT, etas, events, holdings, shipments
 

@@ -1,0 +1,135 @@
+"""What each new event teaches about the groups that its shipment is in."""
+
+import numpy as np
+
+from doorstep.arrays import Bools, Floats, Ints, Record, Records, kernel, subkernel
+from doorstep.calendars import local_time, open_hours
+from doorstep.features.rounds import place_in_round
+from doorstep.features.states import PICKED_UP
+from doorstep.features.tallies import FAST_HALF_LIFE_DAYS
+from doorstep.features.timeline import CREATED
+
+MEASURES = (
+    # From a status: the time to arrival, and to the next event.
+    *("remaining", "step"),
+    # The time to hand a shipment over, that from its last scan to the door, and how far past the promise it came.
+    *("handling", "final", "lateness"),
+    # The hour of arrival, the share of the round done by then, the time since the courier's last stop, the time from
+    # loading for each stop before it, and the size of the round.
+    *("hour", "turn", "stop_gap", "stop_time", "round_size"),
+    # The time left to the promise at the last scan, the time promised, and the change in orders not yet handed over.
+    *("slack", "promise", "waiting"),
+)
+REMAINING, STEP, HANDLING, FINAL, LATENESS, HOUR, TURN, STOP_GAP, STOP_TIME, ROUND_SIZE = range(10)
+SLACK, PROMISE, WAITING = range(10, len(MEASURES))
+HOURS_A_UNIT = 3.0
+# What a measure is regressed on: 1, and the distance and the promise, each after a flag that it is known.
+TERMS = 5
+LESSON = np.dtype([("state", "i8"), ("measure", "i8"), ("status", "i8"), ("terms", "f8", TERMS + 1)])
+
+
+@subkernel
+def log_hours(hours: float, typical_hours: float) -> float:
+    """The same for a half-hour ride as for a month-long parcel."""
+    return np.log(np.float32(max(hours, 0.0) / typical_hours + 0.03)) if hours == hours else np.nan
+
+
+@subkernel
+def _log_wait(hours: float, typical_hours: float) -> float:
+    """Nearly linear for short waits, whose logarithms vary most and matter least."""
+    return np.log(np.float32(max(hours, 0.0) / typical_hours + 0.25))
+
+
+@kernel
+def look_backs(events: Records, lives: Records, arrived: Bools, news: Ints) -> tuple[Ints, Ints]:
+    """Pairs of a new event and a point in its shipment's past: just before it and, for an arrival, after each scan."""
+    pairs = [(0, 0)][:0]
+    for new in news:
+        event = events[new]
+        life = lives[event["shipment"]]
+        if new == life["ending"] and arrived[event["shipment"]]:
+            for at in range(life["first"], new):
+                if events[at]["known_at"] <= event["known_at"] and (
+                    events[at]["status"] != CREATED or at == life["first"]
+                ):
+                    pairs.append((new, at + 1))
+        elif event["known_at"] < life["watched_until"] and (event["status"] != CREATED or new == life["first"]):
+            pairs.append((new, max(new, life["first"] + 1)))
+    known, before = np.empty(len(pairs), np.int64), np.empty(len(pairs), np.int64)
+    for row in range(len(pairs)):
+        known[row], before[row] = pairs[row]
+    return known, before
+
+
+@subkernel
+def promised_at(state: Record) -> float:
+    """As it would be under the usual promise rule."""
+    return state["created_at"] + (state["promised_at"] - state["created_at"]) * state["promise_scale"]
+
+
+@kernel
+def lessons_of(
+    lives: Records,
+    days: Records,
+    weeks: Floats,
+    spells: Records,
+    typical: float,
+    states: Records,
+    news: Records,
+    known: Ints,
+    before: Ints,
+    products: Floats,
+) -> Records:
+    """From the pairs of `look_backs`. Each lesson's terms are also added to the regressions' `products`."""
+    lessons, count = np.empty(len(MEASURES) * len(states), LESSON), 0
+    values = np.empty(len(MEASURES))
+    for row, state in enumerate(states):
+        life, created_at, new = lives[state["shipment"]], state["created_at"], news[row]
+        since, until = state["occurred_at"], new["occurred_at"]
+        is_latest = row + 1 == len(states) or known[row + 1] != known[row]
+        values[:] = np.nan
+        if known[row] == life["first"]:
+            values[PROMISE], values[WAITING] = log_hours(state["promised_at"] - created_at, typical), 1
+        elif is_latest:
+            values[STEP] = log_hours(until - since, typical)
+            if np.isnan(state["handed_over_at"]) and new["status"] >= PICKED_UP:
+                values[HANDLING] = _log_wait(until - created_at, typical)
+                days_waited = np.ceil(new["known_at"] / 24) - np.ceil(created_at / 24)
+                values[WAITING] = -(0.5 ** (days_waited / FAST_HALF_LIFE_DAYS))
+        if known[row] == life["ending"]:
+            region = days[state["region"]]
+            values[REMAINING] = _log_wait(open_hours(region, weeks[state["week"]], since, until), typical)
+            if is_latest:
+                values[FINAL], values[HOUR] = values[REMAINING], local_time(region, until)[1] / HOURS_A_UNIT
+                values[SLACK] = np.minimum(np.maximum((promised_at(state) - since) / typical, -1.0), 3.0)
+                values[LATENESS] = np.arcsinh(2 * (until - promised_at(state)) / typical)
+                if state["courier_id"]:
+                    _round_lessons(spells, state, new, typical, values)
+        distance, promise = np.log(state["km"] + 0.3), log_hours(promised_at(state) - created_at, typical)
+        for measure, value in enumerate(values):
+            if not np.isfinite(value):
+                continue
+            lesson, count = lessons[count], count + 1
+            status = state["status"] if measure < HOUR else 0
+            lesson["state"], lesson["measure"], lesson["status"] = row, measure, status
+            terms = lesson["terms"]
+            terms[:] = 0.0
+            terms[0], terms[TERMS] = 1.0, value
+            if np.isfinite(distance) and (measure < HOUR or measure == PROMISE):
+                terms[1], terms[2] = 1.0, distance
+            if np.isfinite(promise) and measure < LATENESS:
+                terms[3], terms[4] = 1.0, promise
+            for a in range(TERMS + 1):
+                for b in range(TERMS + 1):
+                    for speed in range(2):
+                        products[speed, measure, status, a, b] += terms[a] * terms[b]
+    return lessons[:count]
+
+
+@subkernel
+def _round_lessons(spells: Records, state: Record, arrival: Record, typical: float, values: Floats) -> None:
+    before, after, gap = place_in_round(spells, state, arrival["occurred_at"], arrival["known_at"])
+    if before + after:
+        values[TURN], values[ROUND_SIZE] = 3 * (before + 0.5) / (before + after + 1), np.log1p(before + after)
+        values[STOP_GAP] = log_hours(gap, typical)
+        values[STOP_TIME] = _log_wait(arrival["occurred_at"] - state["occurred_at"], typical) - np.log(before + 3.5)
