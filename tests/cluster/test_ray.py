@@ -119,9 +119,9 @@ def test_backtest_scores_equal_the_local_ones(history, own_model, on_both_nodes)
 def test_the_default_model_learns_the_same_from_shares_of_each_batch(
     history, trained_until, on_both_nodes, monkeypatch
 ):
-    from doorstep.models import hazard_training
+    from doorstep.models.hazard import training
 
-    def briefly(*arguments, recipe, descend=hazard_training.descend, **options):
+    def briefly(*arguments, recipe, descend=training.descend, **options):
         # Few steps, because rounding errors grow with each, until the two are as far apart as two seeds.
         recipe = replace(recipe, most_steps=20, steps_a_check=10)
         return descend(*arguments, recipe=recipe, **options)
@@ -132,7 +132,7 @@ def test_the_default_model_learns_the_same_from_shares_of_each_batch(
             times = model.predict(history, as_of=trained_until).curves.at_levels([0.1, 0.5, 0.9])
         return times.hours[:, 1:]
 
-    monkeypatch.setattr(hazard_training, "descend", briefly)
+    monkeypatch.setattr(training, "descend", briefly)
     local = hours_left()
     with on_both_nodes("_gradients"):
         shared = hours_left()

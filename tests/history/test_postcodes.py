@@ -6,7 +6,7 @@ from polars import col
 
 import doorstep
 from doorstep import simulate
-from doorstep.history import postcodes
+from doorstep.history.surroundings import postcodes
 
 COORDINATES = ["destination_lat", "destination_lon"]
 

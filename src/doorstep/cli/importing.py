@@ -20,7 +20,7 @@ def import_history(
 ) -> None:
     """Clean an export into a history, and account for every row."""
     from doorstep.history import find_leaks, spreadsheet_safe
-    from doorstep.history.folders import SET_ASIDE_FILE
+    from doorstep.history.formats.folders import SET_ASIDE_FILE
 
     summary = history.summary
     assert summary is not None

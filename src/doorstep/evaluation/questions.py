@@ -12,7 +12,7 @@ from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
 from doorstep.forecast import times_of
 from doorstep.history import History
-from doorstep.history.moments import END_OF_DAY
+from doorstep.history.cells.moments import END_OF_DAY
 from doorstep.history.schema import STATUS, STATUSES, with_optional
 
 MOST_QUESTIONS = 100_000

@@ -21,8 +21,8 @@ from doorstep.features.survey import Survey
 from doorstep.features.timeline import EVENT, EVENT_VALUES, SHIPMENT, SHIPMENT_VALUES, Timeline
 from doorstep.features.weather import Weather
 from doorstep.history import History
-from doorstep.history.postcodes import placed, placed_row
 from doorstep.history.schema import STATUS, STATUSES
+from doorstep.history.surroundings.postcodes import placed, placed_row
 from doorstep.places import ZONE_RESOLUTION, cell_at, coarser
 
 MOST_EVENTS_A_SHIPMENT = 5000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import xxhash
 
 from doorstep.arrays import subkernel
-from doorstep.history.zones import zone_of_place
+from doorstep.history.cells.zones import zone_of_place
 from doorstep.places import cell_at, coarser, likely_zone, zone_of_cell
 
 POSTCODE_PREFIXES = (1, 3, 5)

@@ -104,7 +104,9 @@ class Lanes:
     def __post_init__(self) -> None:
         self._regress()
 
-    def learn(self, timeline: Timeline, spells: Records, events: Ints, days: float, before_change: Callable[[], object]) -> None:
+    def learn(
+        self, timeline: Timeline, spells: Records, events: Ints, days: float, before_change: Callable[[], object]
+    ) -> None:
         """Take in the events of so many days. Until `before_change` is called, `describe` answers as before."""
         day = self.day + days
         self.products *= (0.5 ** (days / np.array([SLOW_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS]))).reshape(2, 1, 1, 1, 1)
@@ -125,7 +127,9 @@ class Lanes:
 
     def describe(self, states: Records, typical: float, out: Floats) -> None:
         """Fill the first columns of `out` with NAMES, and set each state's `promise_scale`."""
-        _describe(self.tallies.slots, self.day, self._promise_variance, self._weights[SLACK, 0, 0], typical, states, out)
+        _describe(
+            self.tallies.slots, self.day, self._promise_variance, self._weights[SLACK, 0, 0], typical, states, out
+        )
 
     def _regress(self) -> None:
         """Regression weights by measure and status, with slopes from the long run and the level of late."""

@@ -119,7 +119,11 @@ def _stops(
     stop = spells[last]
     km = _km(stop, lat, lon, east)
     row["stops_done"], row["stops_since_loading"], row["stops_lately"] = np.log1p(done), np.log1p(since_loading), lately
-    row["stops_close_by"], row["passed_over"], row["due_after_stops"] = close_by / (just_now + 0.05), passed_over, due / lately
+    row["stops_close_by"], row["passed_over"], row["due_after_stops"] = (
+        close_by / (just_now + 0.05),
+        passed_over,
+        due / lately,
+    )
     row["since_last_stop"] = log_hours(now - stop["delivered_at"], typical)
     row["since_first_stop"] = log_hours(now - first_at, typical)
     row["stops_planned_between"] = np.arcsinh(state["stop_number"] - stop["stop_number"])

@@ -14,7 +14,7 @@ from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import Timeline
 from doorstep.history.schema import STATUSES
-from doorstep.history.weather import WEATHER
+from doorstep.history.surroundings.weather import WEATHER
 
 
 def number_names(survey: Survey) -> list[str]:

@@ -13,8 +13,8 @@ from doorstep.calendars import ALWAYS_OPEN
 from doorstep.features.keys import text_key
 from doorstep.features.weather import Weather, days_around
 from doorstep.history import History
-from doorstep.history.postcodes import Postcodes, thinned
 from doorstep.history.schema import ARRIVALS, ATTRIBUTE_PREFIX, FAILURES, STATUSES
+from doorstep.history.surroundings.postcodes import Postcodes, thinned
 from doorstep.places import FINEST_RESOLUTION, cell_at, coarser
 
 LABELLED = ("carrier", "service", "origin_country", "destination_country", "reason")

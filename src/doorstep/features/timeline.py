@@ -12,7 +12,7 @@ from doorstep.features.keys import chance
 from doorstep.features.survey import Survey
 from doorstep.features.weather import Weather, local_clock
 from doorstep.history.schema import FAILURES, STATUSES
-from doorstep.history.weather import WEATHER
+from doorstep.history.surroundings.weather import WEATHER
 
 CREATED, ASSIGNED = STATUSES.index("created"), STATUSES.index("assigned")
 FIRST_FAILURE = min(map(STATUSES.index, FAILURES))

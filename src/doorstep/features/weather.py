@@ -12,7 +12,7 @@ from polars import col
 from doorstep.arrays import Floats, Ints, Records, kernel
 from doorstep.calendars import day_start, local_time, weekday
 from doorstep.features.keys import text_key
-from doorstep.history.weather import WEATHER, WEATHER_PLACE
+from doorstep.history.surroundings.weather import WEATHER, WEATHER_PLACE
 from doorstep.places import EARTH_RADIUS_KM
 
 FARTHEST_KM, DAYS_CARRIED = 100.0, 16

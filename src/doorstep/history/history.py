@@ -37,13 +37,13 @@ class History:
 
     def with_weather(self, source: Any) -> "History":
         """Add daily weather from a file, a frame or "meteostat". A day's observations stand in for its forecast."""
-        from doorstep.history.surroundings import with_weather
+        from doorstep.history.surroundings.joining import with_weather
 
         return with_weather(self, source)
 
     def with_postcodes(self, source: Any) -> "History":
         """Fill in missing coordinates from a file or a frame of postcodes, or from "geonames"."""
-        from doorstep.history.surroundings import with_postcodes
+        from doorstep.history.surroundings.joining import with_postcodes
 
         return with_postcodes(self, source)
 

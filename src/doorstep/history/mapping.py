@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from doorstep.errors import InputError
-from doorstep.history.moments import DATE_ORDERS, zone_named
+from doorstep.history.cells.moments import DATE_ORDERS, zone_named
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, PLACE_COLUMNS, SHIPMENT_COLUMNS, STATUSES
 
 LOCAL = "local"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any
 
-from doorstep.history.wording import status_of
+from doorstep.history.cells.wording import status_of
 
 Record = dict[str, Any]
 _ENVELOPES = ("result", "data", "msg", "tracking")

@@ -9,17 +9,17 @@ from typing import Any
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history import shapes
-from doorstep.history.cleaning import clean
-from doorstep.history.fields import FieldReader
-from doorstep.history.files import tables_in
-from doorstep.history.headers import JOIN_KEY, Match, header_named, match_headers, no_column, require_an_outcome
+from doorstep.history.cells.wording import words_of
+from doorstep.history.formats.files import tables_in
 from doorstep.history.history import History
 from doorstep.history.ledger import Ledger, Table, printable
-from doorstep.history.localising import localise
 from doorstep.history.mapping import UNITS, Mapping
 from doorstep.history.schema import ATTRIBUTE_PREFIX, ENDINGS
-from doorstep.history.wording import words_of
+from doorstep.history.tables import shapes
+from doorstep.history.tables.cleaning import clean
+from doorstep.history.tables.fields import FieldReader
+from doorstep.history.tables.headers import JOIN_KEY, Match, header_named, match_headers, no_column, require_an_outcome
+from doorstep.history.tables.localising import localise
 
 
 def read(

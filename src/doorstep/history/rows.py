@@ -8,13 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from doorstep.history import limits, shapes
-from doorstep.history.cleaning import in_schema
-from doorstep.history.documents import as_cell, as_cells
-from doorstep.history.fields import FieldReader
-from doorstep.history.headers import Match
+from doorstep.history import limits
+from doorstep.history.formats.documents import as_cell, as_cells
 from doorstep.history.ledger import ROW, Ledger, Table
-from doorstep.history.localising import localise
 from doorstep.history.mapping import UNITS, Mapping
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
@@ -24,6 +20,11 @@ from doorstep.history.schema import (
     REQUIRED_SHIPMENT_COLUMNS,
     SHIPMENT_COLUMNS,
 )
+from doorstep.history.tables import shapes
+from doorstep.history.tables.cleaning import in_schema
+from doorstep.history.tables.fields import FieldReader
+from doorstep.history.tables.headers import Match
+from doorstep.history.tables.localising import localise
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from typing import Any
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history.files import tables_in
-from doorstep.history.headers import header_named, match_headers, no_column
+from doorstep.history.cells.numbers import as_number
+from doorstep.history.cells.times import INSTANT, TimeReader
+from doorstep.history.cells.values import as_id, as_label, as_text
+from doorstep.history.formats.files import tables_in
 from doorstep.history.ledger import ROW, Ledger, Table
-from doorstep.history.localising import in_zone
 from doorstep.history.mapping import Mapping
-from doorstep.history.numbers import as_number
 from doorstep.history.schema import TIME
-from doorstep.history.times import INSTANT, TimeReader
-from doorstep.history.values import as_id, as_label, as_text
+from doorstep.history.tables.headers import header_named, match_headers, no_column
+from doorstep.history.tables.localising import in_zone
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

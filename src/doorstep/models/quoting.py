@@ -9,11 +9,11 @@ from typing import Any
 
 from doorstep.errors import InputError
 from doorstep.features.survey import Survey
-from doorstep.history.moments import parse_moment, read_moment
+from doorstep.history.cells.moments import parse_moment, read_moment
+from doorstep.history.cells.values import country_code, usable_coordinates
+from doorstep.history.cells.wording import status_of
+from doorstep.history.cells.zones import parse_promise
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, NUMBER, SHIPMENT_COLUMNS, TIME
-from doorstep.history.values import country_code, usable_coordinates
-from doorstep.history.wording import status_of
-from doorstep.history.zones import parse_promise
 
 Row = dict[str, Any]
 

@@ -8,7 +8,7 @@ import numpy as np
 from doorstep.arrays import Floats
 from doorstep.calendars import to_hours
 from doorstep.forecast import Forecast
-from doorstep.history.moments import end_of_day, parse_moment
+from doorstep.history.cells.moments import end_of_day, parse_moment
 from doorstep.promise.questions import Question
 
 Forecaster = Callable[[Sequence[Question]], Forecast]

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from doorstep.errors import InputError
-from doorstep.history.moments import parse_moment, read_moment
+from doorstep.history.cells.moments import parse_moment, read_moment
 from doorstep.models.model import Model
 from doorstep.models.quoting import Row, typed_shipment
 from doorstep.promise.warehouse import Warehouse

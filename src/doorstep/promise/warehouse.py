@@ -7,7 +7,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from doorstep.errors import InputError
-from doorstep.history.moments import zone_named
+from doorstep.history.cells.moments import zone_named
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MOST_CLOSED_DAYS = 1000

@@ -9,7 +9,7 @@ import numpy as np
 
 from doorstep.arrays import Floats
 from doorstep.forecast import LEVELS, NO_ANSWER, Forecast, quantile_name
-from doorstep.history.moments import end_of_day, zone_named
+from doorstep.history.cells.moments import end_of_day, zone_named
 from doorstep.promise.evidence import likeliest_days
 
 Answer = dict[str, Any]

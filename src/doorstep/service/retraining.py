@@ -17,7 +17,7 @@ from doorstep.evaluation.holdout import Holdout
 from doorstep.evaluation.pairing import Ratio
 from doorstep.features.survey import Survey
 from doorstep.history import History
-from doorstep.history.postcodes import placed
+from doorstep.history.surroundings.postcodes import placed
 from doorstep.models.training import train
 from doorstep.service.store import Store, versions
 from doorstep.service.store.histories import read_history

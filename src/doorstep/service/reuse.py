@@ -13,7 +13,7 @@ import orjson
 from sqlalchemy import Connection, delete, select, update
 
 from doorstep.calendars import to_datetime
-from doorstep.history.reuse import APART
+from doorstep.history.tables.reuse import APART
 from doorstep.service.store import locks, tables
 from doorstep.service.store.dossiers import Dossier, Row, hours, load, lock_couriers
 

@@ -10,7 +10,7 @@ from doorstep.features.sequences import Sequences
 from doorstep.features.states import states_at
 from doorstep.features.weather import local_clock
 from doorstep.history.schema import STATUSES
-from doorstep.history.weather import WEATHER
+from doorstep.history.surroundings.weather import WEATHER
 from doorstep.models.learner import Examples
 from doorstep.places import distance_km
 

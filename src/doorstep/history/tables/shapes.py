@@ -6,8 +6,7 @@ import polars as pl
 from polars import col
 
 from doorstep.errors import InputError
-from doorstep.history.fields import form_of
-from doorstep.history.headers import JOIN_KEY, Match, header_named, no_column
+from doorstep.history.cells.times import ZERO
 from doorstep.history.ledger import MILESTONE, ROW, Ledger, printable
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
@@ -20,7 +19,8 @@ from doorstep.history.schema import (
     TEXT,
     TIME,
 )
-from doorstep.history.times import ZERO
+from doorstep.history.tables.fields import form_of
+from doorstep.history.tables.headers import JOIN_KEY, Match, header_named, no_column
 
 # On a shipment row that was read off scans: the time of the first of them.
 SEEN = "_seen"

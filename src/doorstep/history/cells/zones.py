@@ -5,8 +5,8 @@ from datetime import date, datetime, time
 from functools import cache, lru_cache
 from zoneinfo import available_timezones
 
-from doorstep.history.moments import end_of_day, parse_moment, read_moment
-from doorstep.history.wording import words_of
+from doorstep.history.cells.moments import end_of_day, parse_moment, read_moment
+from doorstep.history.cells.wording import words_of
 from doorstep.places import main_zone, zone_at, zones_of
 
 # Each zone holds from its postcode prefix up to the next. A district that straddles a boundary takes one side.

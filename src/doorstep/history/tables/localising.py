@@ -8,14 +8,14 @@ from zoneinfo import available_timezones
 import polars as pl
 from polars import col
 
-from doorstep.history.fields import form_of
+from doorstep.history.cells.moments import END_OF_DAY
+from doorstep.history.cells.times import CLOCK, DAY
+from doorstep.history.cells.values import each_distinct, in_parallel
+from doorstep.history.cells.zones import zone_of_place
 from doorstep.history.ledger import ROW, Ledger
 from doorstep.history.mapping import LOCAL, Mapping
-from doorstep.history.moments import END_OF_DAY
 from doorstep.history.schema import TEXT, TIME, with_optional
-from doorstep.history.times import CLOCK, DAY
-from doorstep.history.values import each_distinct, in_parallel
-from doorstep.history.zones import zone_of_place
+from doorstep.history.tables.fields import form_of
 
 _AT_ORIGIN = ("created", "confirmed", "assigned", "arrived_at_pickup", "picked_up", "returned", "cancelled")
 _AT_DESTINATION = ("out_for_delivery", "attempt_failed", "ready_for_collection", "delivered")

@@ -8,7 +8,7 @@ from polars import col
 
 from doorstep.history.ledger import MILESTONE, ROW, Ledger
 from doorstep.history.schema import ENDINGS, TEXT, TIME
-from doorstep.history.shapes import ROW_CREATED, SEEN, UNDATED
+from doorstep.history.tables.shapes import ROW_CREATED, SEEN, UNDATED
 
 # Rows of one number that were created further apart than this are different shipments.
 APART = timedelta(days=30)

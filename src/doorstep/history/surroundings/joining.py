@@ -8,10 +8,10 @@ import polars as pl
 from polars import col
 
 from doorstep.errors import InputError
-from doorstep.history import geo
 from doorstep.history.history import History
-from doorstep.history.postcodes import placed, read_postcodes
-from doorstep.history.weather import read_weather
+from doorstep.history.surroundings import geo
+from doorstep.history.surroundings.postcodes import placed, read_postcodes
+from doorstep.history.surroundings.weather import read_weather
 
 log = logging.getLogger("doorstep")
 

@@ -8,9 +8,9 @@ import polars as pl
 from polars import col
 
 from doorstep.errors import InputError
+from doorstep.history.cells.values import country_code, each_distinct
 from doorstep.history.schema import NUMBER, TEXT, with_optional
 from doorstep.history.side_tables import read_table
-from doorstep.history.values import country_code, each_distinct
 
 # Latitude and longitude, by country ("" for any) and postcode without its spaces.
 Postcodes = dict[str, dict[str, list[float]]]

@@ -9,9 +9,9 @@ from itertools import pairwise
 import polars as pl
 from polars import col
 
+from doorstep.history.cells.moments import CLOCK_START, DATE_ORDERS, NO_YEAR, ambiguity, day_readings, read_clock
+from doorstep.history.cells.values import as_text, in_parallel
 from doorstep.history.ledger import Ledger
-from doorstep.history.moments import CLOCK_START, DATE_ORDERS, NO_YEAR, ambiguity, day_readings, read_clock
-from doorstep.history.values import as_text, in_parallel
 
 # What a time is, until `localising` makes instants of them all. ZERO is a literal 0: it happened, at an unknown time.
 INSTANT, CLOCK, DAY, ZERO = range(4)

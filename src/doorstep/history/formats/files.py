@@ -15,9 +15,10 @@ from typing import Any
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history import folders, limits
-from doorstep.history.documents import json_tables
-from doorstep.history.grids import delimited_table, sheet_table
+from doorstep.history import limits
+from doorstep.history.formats import folders
+from doorstep.history.formats.documents import json_tables
+from doorstep.history.formats.grids import delimited_table, sheet_table
 from doorstep.history.history import S3, TIMEZONE_KEY
 from doorstep.history.ledger import ROW, Table
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from doorstep.history.cells.wording import words_of
 from doorstep.history.ledger import Ledger
-from doorstep.history.wording import words_of
 
 # `NA` is not here: it is Namibia.
 _BLANKS = ["", "NULL", "null", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "\\N"]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from doorstep.history.cells.values import as_text, each_distinct
 from doorstep.history.ledger import Ledger
 from doorstep.history.mapping import UNITS
 from doorstep.history.schema import NUMBER
-from doorstep.history.values import as_text, each_distinct
 
 _UNIT_NAMES = {
     "kg": "kgs kilo kilos kilogram kilograms",

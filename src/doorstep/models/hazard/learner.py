@@ -55,7 +55,7 @@ class Hazard(Learner):
 
     @classmethod
     def fit(cls, examples: Examples, settings: Settings) -> Self:
-        from doorstep.models.hazard_training import fit
+        from doorstep.models.hazard.training import fit
 
         return cls(*fit(examples, settings.seed))
 

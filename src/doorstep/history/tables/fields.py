@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 from polars import col
 
-from doorstep.history.headers import JOIN_KEY, Match
+from doorstep.history.cells.numbers import as_number, looks_numeric
+from doorstep.history.cells.times import CLOCK, DAY, FORM, INSTANT, TimeReader
+from doorstep.history.cells.values import as_id, as_label, as_text, country_code, each_distinct, usable_coordinates
+from doorstep.history.cells.wording import status_of, words_of
 from doorstep.history.ledger import ROW, Ledger, printable
 from doorstep.history.mapping import FIELDS, Mapping
-from doorstep.history.numbers import as_number, looks_numeric
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
     EVENT_COLUMNS,
@@ -21,9 +23,7 @@ from doorstep.history.schema import (
     TEXT,
     TIME,
 )
-from doorstep.history.times import CLOCK, DAY, FORM, INSTANT, TimeReader
-from doorstep.history.values import as_id, as_label, as_text, country_code, each_distinct, usable_coordinates
-from doorstep.history.wording import status_of, words_of
+from doorstep.history.tables.headers import JOIN_KEY, Match
 
 _EARLIEST = datetime(1990, 1, 1)
 _FURTHEST_AHEAD = timedelta(days=366)

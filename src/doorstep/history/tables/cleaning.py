@@ -9,7 +9,6 @@ import polars as pl
 from polars import col
 
 from doorstep.history.ledger import MILESTONE, ROW, Ledger, printable
-from doorstep.history.reuse import APART, SILENCE, separate_reuses
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
     ENDINGS,
@@ -19,7 +18,8 @@ from doorstep.history.schema import (
     SHIPMENT_COLUMNS,
     STATUS,
 )
-from doorstep.history.shapes import SEEN, UNDATED, shipment_fields
+from doorstep.history.tables.reuse import APART, SILENCE, separate_reuses
+from doorstep.history.tables.shapes import SEEN, UNDATED, shipment_fields
 
 _LONGEST_LIFE = timedelta(days=550)
 _SCAN = ("shipment_id", "occurred_at", "status")

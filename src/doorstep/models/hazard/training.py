@@ -11,8 +11,18 @@ from torch.nn.functional import softplus
 from doorstep.arrays import Floats
 from doorstep.features import basics, lanes, load
 from doorstep.features.rows import Rows, category_labels, number_names
-from doorstep.models import hazard
-from doorstep.models.hazard import BRANCHES, CENTRES, COMPONENTS, FOLDS, LOG_SHARES, LOG_SLOPES, NEVER, forward
+from doorstep.models.hazard.learner import (
+    BRANCHES,
+    CENTRES,
+    COMPONENTS,
+    FLATTEST,
+    FOLDS,
+    LOG_SHARES,
+    LOG_SLOPES,
+    NEVER,
+    STEEPEST,
+    forward,
+)
 from doorstep.models.inputs import fit_inputs, input_sources, only_inputs, to_inputs
 from doorstep.models.learner import Examples, folds_of
 from doorstep.models.loop import Recipe, best_device, descend
@@ -128,7 +138,7 @@ def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arri
     """The negative log likelihood. A shipment that is still open either comes later or never."""
     outputs = outputs.mT.contiguous()
     never, centres = outputs[:, NEVER], outputs[:, CENTRES] + delay
-    log_slopes = outputs[:, LOG_SLOPES].clamp(hazard.FLATTEST, hazard.STEEPEST)
+    log_slopes = outputs[:, LOG_SLOPES].clamp(FLATTEST, STEEPEST)
     slopes = log_slopes.exp()
     log_odds = (wait - centres) * slopes
     log_waiting = -softplus(log_odds)

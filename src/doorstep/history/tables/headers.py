@@ -7,15 +7,15 @@ from functools import lru_cache
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history import vocabulary
+from doorstep.history.cells.moments import read_clock
+from doorstep.history.cells.numbers import unit_named
+from doorstep.history.cells.times import looks_like_time
+from doorstep.history.cells.values import as_text
+from doorstep.history.cells.wording import words_of
 from doorstep.history.ledger import Table, printable
 from doorstep.history.mapping import UNITS, Mapping
-from doorstep.history.moments import read_clock
-from doorstep.history.numbers import unit_named
 from doorstep.history.schema import ATTRIBUTE_PREFIX, ENDINGS, EVENT_COLUMNS, SHIPMENT_COLUMNS, STATUSES
-from doorstep.history.times import looks_like_time
-from doorstep.history.values import as_text
-from doorstep.history.wording import words_of
+from doorstep.history.tables import vocabulary
 
 JOIN_KEY = "_join"
 # Steps of a JSON path that say nothing about the fields below them.

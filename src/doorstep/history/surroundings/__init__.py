@@ -1,0 +1,1 @@
+"""Weather and postcodes, which go beside a history."""

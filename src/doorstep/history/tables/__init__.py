@@ -1,0 +1,1 @@
+"""From tables of any shape to clean shipments and events."""
