@@ -7,7 +7,7 @@ from doorstep.models.learner import Learner
 
 # A model's module is imported when it is used.
 _LEARNERS: dict[str, str | type[Learner]] = {
-    "hazard": "hazard.Hazard",
+    "hazard": "hazard.learner.Hazard",
     "lstm": "lstm.learner.Lstm",
     "lightgbm": "boosted.BoostedQuantiles",
     "lane-median": "lane_median.LaneMedian",

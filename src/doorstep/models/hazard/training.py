@@ -39,8 +39,10 @@ EVENT_FEATURES = {
     "reason",
 }
 BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
+MANY = 30_000
+SMALL_EPOCHS, LR, PAT = 14, 1e-2, 5
 BATCH_SIZE, MOST_EPOCHS, CHECKED_ROWS = 512, 6, 12_000
-SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0011, 0.003, 0.3
+SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
@@ -53,7 +55,7 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
     rows, device, generator = examples.rows, best_device(), torch.Generator().manual_seed(seed)
     shipments = len(np.unique(rows.states["shipment"]))
-    members = FOLDS if shipments < 30_000 else FOLDS // 2
+    members = FOLDS if shipments < MANY else FOLDS // 2
     rows = _partly_blind(rows, seed)
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
@@ -93,7 +95,7 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
             outputs, delay, wait[batch], facts["first_knot"], arrived[batch], failed[batch]
         )
 
-    strength = SPARSITY * max((3000 / shipments) ** 0.3, 3000 / shipments)
+    strength = SPARSITY * max((3000 / shipments) ** 0.5, 3000 / shipments)
 
     def training_loss(batch: Tensor) -> Tensor:
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
@@ -111,10 +113,11 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
         checked.append(
             held_out[torch.randperm(len(held_out), generator=generator)[: CHECKED_ROWS // members].to(device)]
         )
-    steps = max(MOST_EPOCHS * len(rows) // BATCH_SIZE, 2000)
-    interval = int(np.clip(len(rows) // BATCH_SIZE, 40, steps // 16))
+    epoch = len(rows) // BATCH_SIZE
+    steps = max(MOST_EPOCHS * epoch, int(np.clip(SMALL_EPOCHS * epoch, 800, 2000)))
+    interval = int(np.clip(epoch, 40, steps // 16))
     recipe = Recipe(
-        BATCH_SIZE, 1e-2, steps, interval, 5, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
+        BATCH_SIZE, LR, steps, interval, PAT, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
     )
     facts["steps"] = descend(
         list(weights.values()),
