@@ -55,7 +55,8 @@ _FOLLOWED = {
 }
 _ROWS = [(measure, *group.partition(" < ")[::2]) for measure, groups in _FOLLOWED.items() for group in groups]
 _MEANS = [f"{measure}_by_{group}" for measure, group, _ in _ROWS]
-# Also as they stood in the last few days. For wide groups that would give the date away, as any count would.
+# These also as they stood in the last few days. For whole regions that gives the date away, as any count would.
+REGIONS_LATELY = ("remaining_by_origin_middle_lately", "remaining_by_middle_lately")
 _LATELY = (
     *("remaining_by_origin", "step_by_origin", "remaining_by_courier", "remaining_by_patch", "hour_by_courier"),
     *("hour_by_patch", "turn_by_patch", "stop_gap_by_courier", "stop_time_by_courier", "waiting_by_origin"),
@@ -66,6 +67,7 @@ DUE = ("last_scan_due_by_area", "last_scan_due_by_lane")
 NAMES = (
     *_MEANS,
     *(f"{name}_lately" for name in _LATELY),
+    *REGIONS_LATELY,
     *(f"{name}_effect" for name in _EFFECTS),
     *(f"{measure}_by_all" for measure in MEASURES[: FINAL + 1]),
     *DUE,

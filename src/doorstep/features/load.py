@@ -3,6 +3,7 @@
 import numpy as np
 
 from doorstep.arrays import Floats, Record, Records, kernel, subkernel
+from doorstep.features import route
 from doorstep.features.lanes import HABIT_STRENGTH, usual
 from doorstep.features.lessons import HOUR, HOURS_A_UNIT, TURN, log_hours
 from doorstep.features.rounds import AREA, MOST_SPELLS, NARROW, PATCH, ROUND_HOURS, window
@@ -12,11 +13,19 @@ CARRIED = (
     *("load", "load_before", "load_same_area", "load_same_batch", "load_other_batches", "load_planned_earlier"),
     *("load_usually_earlier", "load_lately_earlier", "load_turn", "load_nearest_km", "load_close_by", "load_mean_km"),
     *("load_newest", "load_oldest"),
+    *(f"{what}_on_{way}_route" for way in ("short", "usual") for what in ("parcels", "stops", "km")),
 )
 DELIVERED = (
     *("stops_done", "stops_since_loading", "stops_lately", "stops_close_by", "stops_planned_between", "stop_pace"),
     *("since_last_stop", "since_first_stop", "last_stop_km", "last_stop_same_area", "last_stop_turn", "approach_km"),
-    *("load_nearer_last_stop", "load_likely_earlier", "load_at_last_stop", "passed_over", "due_after_stops"),
+    *(
+        "load_nearer_last_stop",
+        "load_likely_earlier",
+        "load_at_last_stop",
+        "passed_over",
+        "due_after_stops",
+        "under_way",
+    ),
 )
 NAMES = (*CARRIED, *DELIVERED)
 ROW = np.dtype([(name, "f4") for name in NAMES])
@@ -43,6 +52,7 @@ def describe(
     # Neighbouring rows mostly share a round, so its habits are kept, by the spell's index. The last is the row's own.
     habits = np.zeros(min(len(spells), MOST_SPELLS) + 1, _HABIT)
     kept, own = habits[:-1], habits[-1]
+    stops = np.empty((route.ROWS, len(kept)))
     for i, state in enumerate(states):
         values[:] = np.nan
         if state["courier_id"] and len(spells):
@@ -55,6 +65,8 @@ def describe(
             _look_up(slots, day, groups[NARROW], groups[AREA], groups[PATCH], own)
             last = _stops(spells, low, high, kept, own, shipment, typical, state, row)
             _load(spells, low, high, last, kept, own, shipment, typical, state, row)
+            if row["load"] >= 0:
+                _route(spells, low, high, last, kept, own, shipment, stops, state, row)
         for k in range(len(values)):
             out[i, first + k] = values[k]
 
@@ -188,3 +200,41 @@ def _load(
     if last >= 0:
         row["load_nearer_last_stop"], row["load_likely_earlier"] = np.log1p(nearer), np.log1p(likely)
         row["load_at_last_stop"] = np.log1p(at_last_stop)
+
+
+@subkernel
+def _route(
+    spells: Records,
+    low: int,
+    high: int,
+    last: int,
+    habits: Records,
+    own: Record,
+    shipment: Record,
+    stops: Floats,
+    state: Record,
+    row: Record,
+) -> None:
+    """Describe two likely ways to this parcel, from the last stop or, if the courier has loaded since, from its scan."""
+    lat, lon = shipment["destination_lat"], shipment["destination_lon"]
+    east, count, loaded_at = KM_A_DEGREE * np.cos(np.radians(lat)), 0, state["occurred_at"]
+    for k in range(low, high):
+        spell, habit = spells[k], habits[k % len(habits)]
+        if spell["end"] > state["as_of"] and spell["shipment"] != state["shipment"]:
+            stops[route.EAST, count] = (spell["lon"] - lon) * east
+            stops[route.NORTH, count] = (spell["lat"] - lat) * KM_A_DEGREE
+            stops[route.TURN, count] = (habit["turn"] + habit["turn_lately"]) / 2
+            count, loaded_at = count + 1, max(loaded_at, spell["occurred_at"])
+    from_lat, from_lon = state["lat"], state["lon"]
+    if last >= 0:
+        row["under_way"] = spells[last]["delivered_at"] > loaded_at
+        if row["under_way"]:
+            from_lat, from_lon = spells[last]["lat"], spells[last]["lon"]
+    x, y, turn = (from_lon - lon) * east, (from_lat - lat) * KM_A_DEGREE, (own["turn"] + own["turn_lately"]) / 2
+    if np.isfinite(x + y):
+        parcels, visits, km = route.walk(stops, count, x, y, turn, 0.25)
+        row["parcels_on_short_route"], row["stops_on_short_route"] = np.log1p(parcels), np.log1p(visits)
+        row["km_on_short_route"] = np.log(km + 0.3)
+        parcels, visits, km = route.walk(stops, count, x, y, turn, 1.2)
+        row["parcels_on_usual_route"], row["stops_on_usual_route"] = np.log1p(parcels), np.log1p(visits)
+        row["km_on_usual_route"] = np.log(km + 0.3)

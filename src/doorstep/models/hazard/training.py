@@ -39,9 +39,7 @@ EVENT_FEATURES = {
     "reason",
 }
 BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
-MANY = 30_000
-SMALL_EPOCHS, LR, PAT = 14, 1e-2, 5
-BATCH_SIZE, MOST_EPOCHS, CHECKED_ROWS = 512, 6, 12_000
+BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS = 512, 6, 14, 12_000
 SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
@@ -55,12 +53,12 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
     rows, device, generator = examples.rows, best_device(), torch.Generator().manual_seed(seed)
     shipments = len(np.unique(rows.states["shipment"]))
-    members = FOLDS if shipments < MANY else FOLDS // 2
+    members = FOLDS if shipments < 30_000 else FOLDS // 2
     rows = _partly_blind(rows, seed)
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
     fitted = (
-        fit_inputs(rows, without=EVENT_FEATURES),
+        fit_inputs(rows, without={*EVENT_FEATURES, *lanes.REGIONS_LATELY}),
         fit_inputs(rows, without=names - EVENT_FEATURES),
     )
     waits, facts, hours = _time_scale(examples)
@@ -114,10 +112,10 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
             held_out[torch.randperm(len(held_out), generator=generator)[: CHECKED_ROWS // members].to(device)]
         )
     epoch = len(rows) // BATCH_SIZE
-    steps = max(MOST_EPOCHS * epoch, int(np.clip(SMALL_EPOCHS * epoch, 800, 2000)))
+    steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2000)))
     interval = int(np.clip(epoch, 40, steps // 16))
     recipe = Recipe(
-        BATCH_SIZE, LR, steps, interval, PAT, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
+        BATCH_SIZE, 1e-2, steps, interval, 5, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
     )
     facts["steps"] = descend(
         list(weights.values()),
