@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
+from doorstep.cli.options import pairs
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,16 +64,16 @@ def _read(
     from doorstep.history import read
 
     columns: dict[str, list[str]] = {}
-    for ours, theirs in _pairs("--column", column):
+    for ours, theirs in pairs(column, "--column OURS=THEIRS"):
         columns.setdefault(ours, []).append(theirs)
     history = read(
         *sources,
         timezone=timezone,
         columns=columns,
-        constants=dict(_pairs("--constant", constant)),
+        constants=dict(pairs(constant, "--constant OURS=VALUE")),
         attrs=attr or (),
-        wording={theirs: status for status, theirs in _pairs("--wording", wording)},
-        units=dict(_pairs("--unit", unit)),
+        wording={theirs: status for status, theirs in pairs(wording, "--wording STATUS=THEIRS")},
+        units=dict(pairs(unit, "--unit OURS=UNIT")),
         join=join,
         date_order=date_order,
         year=year,
@@ -83,14 +84,6 @@ def _read(
     if postcodes:
         history = history.with_postcodes(postcodes)
     return history.with_weather(weather) if weather else history
-
-
-def _pairs(flag: str, values: list[str] | None) -> list[tuple[str, str]]:
-    parts = [value.partition("=") for value in values or ()]
-    for ours, equals, _ in parts:
-        if not equals:
-            raise InputError(f'{flag} "{ours}" has no "=". Write it as {flag} OURS=THEIRS.')
-    return [(ours.strip(), theirs) for ours, _, theirs in parts]
 
 
 def with_history(command: Callable[..., None], *, summarise: bool = True, unread: bool = False) -> Callable[..., None]:

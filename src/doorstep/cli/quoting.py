@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from doorstep.cli.evaluating import AsJson
-from doorstep.cli.modelling import ModelFolder
+from doorstep.cli.options import AsJson, ModelFolder, pairs
 from doorstep.errors import InputError
 
 _TIMES = ("created_at", "ship_at", "as_of", "deliver_after")
@@ -54,13 +53,15 @@ def quote(
         raise InputError(f'{request} must hold one object, like {{"destination_postcode": "10115"}}.')
     loaded = load(model)
     terms = {"confidence": confidence, "day_cost": day_cost, "deadline": deadline, "compare": compare or None}
-    body |= _pairs(fields) | {name: value for name, value in terms.items() if value is not None}
+    body |= pairs(fields, "FIELD=VALUE, like weight_kg=1.5")
+    body |= {name: value for name, value in terms.items() if value is not None}
     if timezone:
         body |= {name: parse_moment(body[name], timezone) for name in _TIMES if body.get(name)}
     if cutoff or closed:
         if not (timezone := timezone or loaded.survey.timezone):
             raise InputError("Cut-offs are local times. Add --timezone ZONE.")
-        body["warehouse"] = {"timezone": timezone, "cutoffs": _pairs(cutoff), "closed": closed}
+        cutoffs = dict(pairs(cutoff, "--cutoff mon-fri=15:00"))
+        body["warehouse"] = {"timezone": timezone, "cutoffs": cutoffs, "closed": closed}
     checkout = Checkout(loaded)
     answer = checkout.cart(**body) if "parcels" in body else checkout.quote(**body)
     if as_json:
@@ -70,13 +71,6 @@ def quote(
         print("\n\n".join(parts + [_told(f"Order {one['order_id'] or 'complete'}", one) for one in answer["orders"]]))
     else:
         print("\n\n".join(_told("", option) for option in answer.get("options", [answer])))
-
-
-def _pairs(given: list[str] | None) -> dict[str, str]:
-    for pair in given or ():
-        if "=" not in pair:
-            raise InputError(f'"{pair}" has no "=". Write it like weight_kg=1.5 or --cutoff mon-fri=15:00.')
-    return dict(pair.split("=", 1) for pair in given or ())
 
 
 def _told(title: str, answer: dict[str, Any]) -> str:
