@@ -47,7 +47,7 @@ def test_from_spreadsheets_with_no_truth_to_a_history_that_an_eta_model_trains_o
     assert waits["wait_s"].mean() < waits["reported_wait_s"].mean()
     corrected = doorstep.read(out)
     assert len(corrected.events) == len(history.events)
-    assert doorstep.train(corrected, model="lane-median").shipments > 390
+    assert doorstep.train(corrected, model="lane-median").shipment_count > 390
 
 
 def test_locate_ranks_couriers(indoor_folder, mall_folder, visit):

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import doorstep
+from doorstep.models import bundle
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,12 @@ def folder(tmp_path_factory, history, model):
 
 def test_a_loaded_model_answers_as_the_saved_one(folder, model, history):
     assert doorstep.load(folder / "model").predict(history).to_frame().equals(model.predict(history).to_frame())
+
+
+def test_a_model_comes_back_from_bytes_and_every_process_gets_the_same(model, history):
+    first, second = (bundle.from_bytes(bundle.to_bytes(model), "memory") for _ in range(2))
+    assert first.predict(history).to_frame().equals(model.predict(history).to_frame())
+    assert bundle.to_bytes(first) == bundle.to_bytes(second)
 
 
 def test_saving_over_a_model_leaves_one_whole_model(tmp_path, model, shop_model):

@@ -64,7 +64,7 @@ def test_an_export_of_delivered_shipments_loses_its_youngest_cohort(shop, caplog
     with caplog.at_level(logging.WARNING, "doorstep"):
         model = doorstep.train(delivered, model="lane-median")
     assert "finished shipments only" in caplog.text
-    assert 0.75 * len(delivered.shipments) < model.shipments < 0.95 * len(delivered.shipments)
+    assert 0.75 * len(delivered.shipments) < model.shipment_count < 0.95 * len(delivered.shipments)
 
 
 def test_deliveries_known_only_by_day_are_answered_in_days(shop):

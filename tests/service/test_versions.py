@@ -22,7 +22,7 @@ def backend(request):
 
 
 def numbered(model, number):
-    return replace(model, shipments=number)
+    return replace(model, shipment_count=number)
 
 
 @pytest.mark.parametrize("backend", ["postgres"])
@@ -94,7 +94,7 @@ def test_rollback_goes_back_one_step_at_a_time_and_old_versions_are_dropped(
     assert command("rollback", "--database", database, "--to", 12)[0] == 0
     assert command("rollback", "--database", database, "--to", 1)[0] == 2
     assert "rolled back" in command("versions", "--database", database, "--save", tmp_path / "live")[1]
-    assert doorstep.load(tmp_path / "live").shipments == 12
+    assert doorstep.load(tmp_path / "live").shipment_count == 12
 
 
 def test_of_two_overlapping_promotions_only_the_first_counts(store, plain_model):
@@ -117,7 +117,7 @@ def test_a_restart_uses_its_model_unless_that_would_undo_a_choice(
             numbered(plain_model, number).save(folder)
         tracker, _ = open_tracker(folder, str(database), retention_days=None, alert_below=0.5, now=None)
         tracker.store.close()
-        return tracker.checkout.model.shipments, "doorstep deploy" in capsys.readouterr().err
+        return tracker.checkout.model.shipment_count, "doorstep deploy" in capsys.readouterr().err
 
     with pytest.raises(InputError, match="no model yet"):
         start(None)

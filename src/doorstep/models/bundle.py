@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import xxhash
+from safetensors import SafetensorError
 
 from doorstep.errors import InputError
 from doorstep.features.lanes import Lanes
@@ -39,7 +40,7 @@ def save(model: Model, folder: Path) -> None:
         "format": FORMAT,
         "arrays": _file_name(content),
         "trained_until": model.trained_until.isoformat(),
-        "shipments": model.shipments,
+        "shipment_count": model.shipment_count,
         "settings": asdict(model.settings),
         "survey": survey,
         "learner": model.learner.facts,
@@ -78,6 +79,48 @@ def load(path: str | Path) -> Model:
         raise
     except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
         raise InputError(f"The model in {folder} is damaged ({error}). Restore it, or train it again.") from error
+
+
+def to_bytes(model: Model) -> bytes:
+    """The same model always gives the same bytes."""
+    survey = {field.name: getattr(model.survey, field.name) for field in fields(Survey)}
+    arrays = {f"survey.{name}": survey.pop(name) for name in ("stale_hours", "weeks")}
+    arrays |= {f"learner.{name}": array for name, array in model.learner.arrays.items()}
+    arrays |= {f"conditions.{name}": array for name, array in pack_conditions(model.conditions).items()}
+    manifest = {
+        "format": FORMAT,
+        "trained_until": model.trained_until.isoformat(),
+        "shipment_count": model.shipment_count,
+        "settings": asdict(model.settings),
+        "survey": survey,
+        "learner": model.learner.facts,
+    }
+    try:
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        arrays["manifest"] = np.frombuffer(json.dumps(manifest).encode(), np.uint8)
+        return safetensors.numpy.save(arrays | {"checksum": _checksum(arrays)})
+    except (TypeError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"The model {model.settings.model} cannot be saved ({error}). A saved model is data, and never a pickle: "
+            "put only JSON in its `facts`, and only arrays of numbers in its `arrays`."
+        ) from error
+
+
+def from_bytes(content: bytes, source: str) -> Model:
+    """`source` says in messages where the bytes came from."""
+    try:
+        arrays = safetensors.numpy.load(content)
+        manifest = json.loads(arrays["manifest"].tobytes())
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{source} was saved in format {manifest['format']}, by a newer Doorstep. Upgrade.")
+        # Kernels do not check bounds, so damaged arrays must never reach them.
+        if not np.array_equal(arrays.pop("checksum"), _checksum(arrays)):
+            raise ValueError("it does not match its checksum")
+        return _model(manifest, arrays)
+    except InputError:
+        raise
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The model in {source} is damaged ({error}). Restore it, or train it again.") from error
 
 
 def pack_conditions(conditions: Conditions) -> Arrays:
@@ -123,8 +166,16 @@ def _model(manifest: dict[str, Any], arrays: Arrays) -> Model:
         learner_of(settings.model)(manifest["learner"], part("learner.")),
         unpack_conditions(part("conditions.")),
         datetime.fromisoformat(manifest["trained_until"]),
-        manifest["shipments"],
+        manifest["shipment_count"],
     )
+
+
+def _checksum(arrays: Arrays) -> np.ndarray:
+    digest = xxhash.xxh3_64()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
 
 
 def _file_name(content: bytes) -> str:

@@ -49,11 +49,11 @@ class Model:
     learner: Learner
     conditions: Conditions
     trained_until: datetime
-    shipments: int
+    shipment_count: int
 
     def __repr__(self) -> str:
         until = f"{self.trained_until:%Y-%m-%d %H:%M} UTC"
-        return f"Model {self.settings.model}, learned from {self.shipments:,} shipments up to {until}"
+        return f"Model {self.settings.model}, learned from {self.shipment_count:,} shipments up to {until}"
 
     def predict(
         self,

@@ -123,7 +123,7 @@ def _row(model: Model) -> dict[str, Any]:
     about = {
         "model": model.settings.model,
         "trained_until": to_hours(model.trained_until),
-        "shipments": model.shipments,
+        "shipments": model.shipment_count,
     }
     # The manifest holds the checksum of the arrays.
     return about | {"digest": xxhash.xxh3_128_hexdigest(manifest.encode()), "manifest": manifest, "arrays": arrays}
