@@ -26,7 +26,7 @@ from doorstep.features.lessons import (
     look_backs,
     promised_at,
 )
-from doorstep.features.states import GROUPS, states_at
+from doorstep.features.states import GROUPS, same_groups, states_at
 from doorstep.features.tallies import FAST_HALF_LIFE_DAYS, SLOW_HALF_LIFE_DAYS, Tallies, add, may_hold, tally
 from doorstep.features.timeline import CREATED, Timeline
 from doorstep.history.schema import STATUSES
@@ -208,15 +208,6 @@ def _scale_promises(slots: Records, day: float, variance: float, states: Records
             state["promise_scale"] = np.exp(-trust * change)
 
 
-@subkernel
-def _is_repeat(state: Record, other: Record) -> bool:
-    """Look-ups wait on memory, so it pays to notice a row that needs the same ones as the last."""
-    same = state["status"] == other["status"]
-    for k in range(len(GROUPS)):
-        same &= state["groups"][k] == other["groups"][k]
-    return same
-
-
 @kernel
 def _describe(
     slots: Records, day: float, variance: float, usual_slack: float, typical: float, states: Records, out: Floats
@@ -224,7 +215,7 @@ def _describe(
     _scale_promises(slots, day, variance, states)
     keys = np.empty(len(_TABLE), np.int64)
     for row, state in enumerate(states):
-        if row and _is_repeat(state, states[row - 1]):
+        if row and state["status"] == states[row - 1]["status"] and same_groups(state, states[row - 1]):
             for k in range(_DUE):
                 out[row, k] = out[row - 1, k]
         else:

@@ -215,7 +215,7 @@ def _route(
     state: Record,
     row: Record,
 ) -> None:
-    """Describe two likely ways to this parcel, from the last stop or, if the courier has loaded since, from its scan."""
+    """Describe two likely ways to this parcel, from the last stop or, if the van was loaded since, from its scan."""
     lat, lon = shipment["destination_lat"], shipment["destination_lon"]
     east, count, loaded_at = KM_A_DEGREE * np.cos(np.radians(lat)), 0, state["occurred_at"]
     for k in range(low, high):

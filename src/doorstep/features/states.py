@@ -82,6 +82,15 @@ def _states(
 
 
 @subkernel
+def same_groups(state: Record, other: Record) -> bool:
+    """Look-ups wait on memory, so it pays to notice a row that needs the same ones as the last."""
+    same = True
+    for k in range(len(GROUPS)):
+        same &= state["groups"][k] == other["groups"][k]
+    return same
+
+
+@subkernel
 def _revise(state: Record, event: Record) -> None:
     state["known_at"] = max(state["known_at"], event["known_at"])
     state["carrier"] = event["carrier"] or state["carrier"]

@@ -45,8 +45,9 @@ SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
-# Older examples count for less, and the forecast's level is that of the later weeks.
-EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = 120.0, 60.0
+# Older examples count for less, by a half-life that grows with the history,
+# and the forecast's level is that of the later weeks.
+EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = (45.0, 300.0), 60.0
 
 
 def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -93,13 +94,14 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
             outputs, delay, wait[batch], facts["first_knot"], arrived[batch], failed[batch]
         )
 
-    strength = SPARSITY * max((3000 / shipments) ** 0.5, 3000 / shipments)
+    strength = SPARSITY * max(0.4, (3000 / shipments) ** 0.5, 3000 / shipments)
 
     def training_loss(batch: Tensor) -> Tensor:
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
         sizes = (torch.cat([weights["static"] * shown, weights["events"]]).square().sum(1) / members + 1e-8).sqrt()
-        penalty = strength * torch.log1p(sizes / 0.2).sum() + DELAY_RIDGE * weights["delays"].square().mean()
-        found, held_out = losses(batch, weights["noise"].detach().clamp(0, MOST_NOISE)), fold[batch] == member
+        noise = weights["noise"].detach().clamp(0, MOST_NOISE)
+        penalty = strength * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum() + DELAY_RIDGE * weights["delays"].square().mean()
+        found, held_out = losses(batch, noise), fold[batch] == member
         # Shipments that share a van or a day share their luck, and their static numbers let a network learn it by
         # heart. So those get as much noise as the members do worse on the rows that they hold out.
         gaps = ((found * held_out).sum(0) - found.mean(0) * held_out.any(0)).detach() * FOLDS / (members - 1)
@@ -175,7 +177,8 @@ def _row_weights(examples: Examples) -> Floats:
     """Quiet moments together weigh no more than scans, however many were drawn."""
     quiet = examples.quiet
     weights = np.where(quiet, min((~quiet).sum() / max(quiet.sum(), 1), 1), 1)
-    weights = weights * 0.5 ** ((examples.now - examples.rows.states["as_of"]) / 24 / EXAMPLE_HALF_LIFE_DAYS)
+    days = (examples.now - examples.rows.states["as_of"]) / 24
+    weights = weights * 0.5 ** (days / np.clip(0.75 * days.max(), *EXAMPLE_HALF_LIFE_DAYS))
     return weights / weights.mean()
 
 
