@@ -9,7 +9,7 @@ from doorstep.history.schema import ATTRIBUTE_PREFIX
 
 # The first pattern that a feature's name starts with gives its group. A feature that matches none stands alone.
 _GROUPS = {
-    r"promise|last_scan_due": "The promise",
+    r"promise|last_scan_due|arrival_due": "The promise",
     r"\w+_by_all": "Track records taken together",
     r"\w+_by_service": "Track record of the carrier",
     r"\w+_by_origin": "Track record at the origin",

@@ -62,8 +62,8 @@ _LATELY = (
     *("hour_by_patch", "turn_by_patch", "stop_gap_by_courier", "stop_time_by_courier", "waiting_by_origin"),
 )
 _EFFECTS = ("remaining_by_origin", "remaining_by_courier", "step_by_courier", "final_by_courier")
-# How soon the last scan is due, if it comes as long before the promise as usual.
-DUE = ("last_scan_due_by_area", "last_scan_due_by_lane")
+# How soon the last scan is due, if it comes as long before the promise as usual, and the arrival after it.
+DUE = ("last_scan_due_by_area", "last_scan_due_by_lane", "arrival_due")
 NAMES = (
     *_MEANS,
     *(f"{name}_lately" for name in _LATELY),
@@ -89,6 +89,7 @@ _TABLE = np.array(
 _STARTS = np.searchsorted(_TABLE["measure"], np.arange(len(MEASURES) + 1))
 _ALL, _DUE, _WAITING = _COLUMNS["remaining_by_all"], _COLUMNS[DUE[0]], _COLUMNS["waiting_by_origin"]
 _SLACKS = _COLUMNS["slack_by_area"], _COLUMNS["slack_by_lane"]
+_FINAL = _COLUMNS["final_by_lane"]
 LEVEL_HALF_LIFE_DAYS, LEVEL_STRENGTH = 10.0, 15.0
 # The variance of a group's effect before any lesson, as a share of one lesson's.
 _EFFECT_VARIANCE = 0.03
@@ -130,7 +131,7 @@ class Lanes:
     def describe(self, states: Records, typical: float, out: Floats) -> None:
         """Fill the first columns of `out` with NAMES, and set each state's `promise_scale`."""
         _describe(
-            self.tallies.slots, self.day, self._promise_variance, self._weights[SLACK, 0, 0], typical, states, out
+            self.tallies.slots, self.day, self._promise_variance, self._plan, typical, states, out
         )
 
     def _regress(self) -> None:
@@ -146,6 +147,9 @@ class Lanes:
         weights[:PROMISE, :, 0] += lately[:PROMISE]
         weights[WAITING] = 0
         self._weights = weights
+        count, total = slow[FINAL, :, 0][:, [0, -1]].sum(0)
+        # The usual slack, and the mean lesson of the final leg.
+        self._plan = weights[SLACK, 0, 0], total / max(count, 1)
 
 
 @subkernel
@@ -210,7 +214,7 @@ def _scale_promises(slots: Records, day: float, variance: float, states: Records
 
 @kernel
 def _describe(
-    slots: Records, day: float, variance: float, usual_slack: float, typical: float, states: Records, out: Floats
+    slots: Records, day: float, variance: float, plan: tuple[float, float], typical: float, states: Records, out: Floats
 ) -> None:
     _scale_promises(slots, day, variance, states)
     keys = np.empty(len(_TABLE), np.int64)
@@ -220,9 +224,11 @@ def _describe(
                 out[row, k] = out[row - 1, k]
         else:
             _look_up(slots, day, typical, state, keys, out[row])
-        left = (promised_at(state) - state["as_of"]) / typical - usual_slack
-        for k in range(len(DUE)):
+        left = (promised_at(state) - state["as_of"]) / typical - plan[0]
+        for k in range(len(_SLACKS)):
             out[row, _DUE + k] = np.arcsinh(np.float32(8 * (left - out[row, _SLACKS[k]])))
+        final = np.exp(np.float32(plan[1] + out[row, _FINAL]))
+        out[row, _DUE + 2] = np.log(np.float32(np.maximum(left - out[row, _SLACKS[1]], 0.0) + final))
 
 
 @subkernel

@@ -18,7 +18,7 @@ from doorstep.models.inputs import to_inputs
 from doorstep.models.learner import Examples, Learner, Settings, folds_of
 
 BRANCHES = ("static", "events")
-COMPONENTS, FOLDS = 4, 8
+COMPONENTS, FOLDS = 4, 12
 # A member's outputs. Waits are measured as log(1 + hours / unit), standardised.
 NEVER, CENTRES, LOG_SLOPES, LOG_SHARES = 0, *(slice(1 + k * COMPONENTS, 1 + (k + 1) * COMPONENTS) for k in range(3))
 FLATTEST, STEEPEST = -2.0, 4.0

@@ -54,7 +54,7 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
     rows, device, generator = examples.rows, best_device(), torch.Generator().manual_seed(seed)
     shipments = len(np.unique(rows.states["shipment"]))
-    members = FOLDS if shipments < 30_000 else FOLDS // 2
+    members = FOLDS if shipments < 30_000 else FOLDS // 3
     rows = _partly_blind(rows, seed)
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
@@ -183,12 +183,17 @@ def _row_weights(examples: Examples) -> Floats:
 
 
 def _partly_blind(rows: Rows, seed: int) -> Rows:
-    """A quote sees nothing of the courier's round, and an export of open orders sees none of its deliveries."""
+    """A quote sees nothing of the courier's round, and an export of open orders sees none of its deliveries.
+
+    A checkout may not know the carrier yet, and should then get the average one.
+    """
     names, numbers = number_names(rows.timeline.survey), rows.numbers.copy()
     draws = np.random.default_rng(seed).random(len(rows))
     for hidden, share in ((load.CARRIED, 0.04), (load.DELIVERED, 0.08)):
         numbers[np.ix_(draws < share, np.isin(names, hidden))] = np.nan
-    return replace(rows, numbers=numbers)
+    codes = rows.codes.copy()
+    codes[np.ix_(draws > 0.95, np.isin(list(category_labels(rows.timeline.survey)), ("carrier", "service")))] = 0
+    return replace(rows, numbers=numbers, codes=codes)
 
 
 def _first_weights(inputs: list[int], members: int, generator: torch.Generator) -> dict[str, Tensor]:
