@@ -130,9 +130,7 @@ class Lanes:
 
     def describe(self, states: Records, typical: float, out: Floats) -> None:
         """Fill the first columns of `out` with NAMES, and set each state's `promise_scale`."""
-        _describe(
-            self.tallies.slots, self.day, self._promise_variance, self._plan, typical, states, out
-        )
+        _describe(self.tallies.slots, self.day, self._promise_variance, self._plan, typical, states, out)
 
     def _regress(self) -> None:
         """Regression weights by measure and status, with slopes from the long run and the level of late."""

@@ -26,6 +26,7 @@ from doorstep.models.registry import learner_of
 FORMAT = 1
 MANIFEST = "manifest.json"
 Arrays = dict[str, np.ndarray]
+_NOWCAST_ARRAYS = ("shapes", "unrest", "lasting", "hazards", "hours")
 
 
 def save(model: Model, folder: Path) -> None:
@@ -132,12 +133,7 @@ def pack_conditions(conditions: Conditions) -> Arrays:
     }
     if nowcast:
         arrays |= {"paces": nowcast.paces.entries().view(np.uint8), "probes": nowcast.probes.view(np.uint8)}
-        arrays |= {
-            "shapes": nowcast.shapes,
-            "unrest": nowcast.unrest,
-            "hazards": nowcast.hazards,
-            "hours": nowcast.hours,
-        }
+        arrays |= {name: getattr(nowcast, name) for name in _NOWCAST_ARRAYS}
     return arrays
 
 
@@ -147,12 +143,8 @@ def unpack_conditions(arrays: Arrays) -> Conditions:
     if "paces" not in arrays:
         return Conditions(tick, turnover, lanes)
     paces, probes = Tallies.of(arrays["paces"].view(SLOT), day), arrays["probes"].view(PROBE)
-    return Conditions(
-        tick,
-        turnover,
-        lanes,
-        Nowcast(paces, arrays["shapes"], arrays["unrest"], probes, arrays["hazards"], arrays["hours"], day),
-    )
+    nowcast = Nowcast(paces=paces, probes=probes, day=day, **{name: arrays[name] for name in _NOWCAST_ARRAYS})
+    return Conditions(tick, turnover, lanes, nowcast)
 
 
 def _model(manifest: dict[str, Any], arrays: Arrays) -> Model:

@@ -198,7 +198,14 @@ def _expected(before: float, after: float, band: int, never: float) -> float:
 
 @subkernel
 def _score(
-    probe: Record, before: float, after: float, arrived: bool, slots: Records, day: float, shapes: Floats, lasting: Floats
+    probe: Record,
+    before: float,
+    after: float,
+    arrived: bool,
+    slots: Records,
+    day: float,
+    shapes: Floats,
+    lasting: Floats,
 ) -> int:
     """Returns the number of new keys. For the pace an arrival weighs less, the more it was due anyway."""
     never, new = probe["never"], 0

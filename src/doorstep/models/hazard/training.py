@@ -100,7 +100,10 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
         sizes = (torch.cat([weights["static"] * shown, weights["events"]]).square().sum(1) / members + 1e-8).sqrt()
         noise = weights["noise"].detach().clamp(0, MOST_NOISE)
-        penalty = strength * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum() + DELAY_RIDGE * weights["delays"].square().mean()
+        penalty = (
+            strength * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum()
+            + DELAY_RIDGE * weights["delays"].square().mean()
+        )
         found, held_out = losses(batch, noise), fold[batch] == member
         # Shipments that share a van or a day share their luck, and their static numbers let a network learn it by
         # heart. So those get as much noise as the members do worse on the rows that they hold out.
