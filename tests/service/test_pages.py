@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from doorstep.service.overview import overview
+from doorstep.service.overview import Overview
 
 KEYS = {"admin": "a-secret", "scan": "s-secret"}
 ADMIN = {"Authorization": "Bearer a-secret"}
@@ -137,13 +137,13 @@ def test_operations_sees_a_round_and_an_emergency_and_resolves_it(phone, client,
     courier.get_by_label("Your courier id").fill("van-7")
     courier.get_by_label("Scanning key").fill("s-secret")
     courier.get_by_label("On a round").check()
-    eventually(lambda: [row["lat"] for row in overview(tracker)["couriers"]] == [HERE["latitude"]])
+    eventually(lambda: [row["lat"] for row in Overview(tracker).read()["couriers"]] == [HERE["latitude"]])
     courier.context.set_geolocation({"latitude": 52.6, "longitude": 13.4})
     clock.advance(minutes=10)
 
     def has_moved():
         courier.clock.fast_forward(30_000)
-        return overview(tracker)["couriers"][0]["lat"] == 52.6
+        return Overview(tracker).read()["couriers"][0]["lat"] == 52.6
 
     eventually(has_moved)
     courier.on("dialog", lambda dialog: dialog.accept())

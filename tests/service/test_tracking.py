@@ -11,7 +11,7 @@ import doorstep
 from doorstep import simulate
 from doorstep.calendars import to_hours
 from doorstep.service.lookups import standing
-from doorstep.service.overview import overview
+from doorstep.service.overview import Overview
 from doorstep.service.store import Store
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, chores_of
@@ -122,7 +122,7 @@ def test_a_stale_shipment_leaves_the_alerts_and_is_no_longer_refreshed(tracker, 
     tracker.refresh()
     clock.advance(days=1)
     assert tracker.refresh() == 0
-    assert overview(tracker)["counts"] == {"open": 0, "at_risk": 0, "overdue": 0, "stuck": 0}
+    assert Overview(tracker).read()["counts"] == {"open": 0, "at_risk": 0, "overdue": 0, "stuck": 0}
 
 
 def test_conditions_move_with_deliveries_and_survive_a_restart(tracker, model, history, clock):
@@ -164,6 +164,22 @@ def test_operations_sees_misses_stuck_parcels_slow_lanes_and_accuracy(client, tr
     assert [(row["lane"].split()[-1], row["late"]) for row in view["slow_lanes"]] == [("slow", 8)]
     assert (view["accuracy"]["windows"], view["accuracy"]["coverage"]) == (16, 0.5)
     assert view["accuracy"]["mean_miss_hours"] == pytest.approx(5 / 3600, abs=1e-3)
+
+
+def test_operations_counts_at_once_and_judges_accuracy_within_a_minute(client, tracker, parcel, clock):
+    tracker.ingest(shipments=[parcel])
+    expected = standing(tracker, "A1").answer["eta"]["expected"]
+    clock.advance(days=8)
+
+    def figures():
+        view = client.get("/v1/operations").json()
+        return view["counts"]["open"], view["accuracy"]["coverage"]
+
+    assert figures() == (1, 0)
+    tracker.ingest(events=[{"shipment_id": "A1", "status": "delivered", "occurred_at": expected}])
+    assert figures() == (0, 0)
+    clock.advance(seconds=61)
+    assert figures() == (0, 1)
 
 
 def test_two_writers_on_one_database_see_each_others_news(tracker, model, database, parcel, clock):

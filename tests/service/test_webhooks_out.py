@@ -111,6 +111,7 @@ def test_each_address_hears_what_it_asked_for_while_another_hangs(serve, tracker
 
     assert [body["type"] for body in shop.bodies()] == ["eta.changed", "shipment.at_risk", "shipment.delivered"]
     assert [body["type"] for body in crm.bodies(OTHER)] == ["eta.promised", "shipment.delivered"]
+    assert shop.bodies()[-1]["data"]["status"] == client.get("/v1/shipments/A1").json()["status"] == "delivered"
     assert [body["id"] for body in shop.bodies()] == [headers["webhook-id"] for headers, _ in shop.calls]
     assert 'doorstep_outbox_waiting{destination="webhook_hung"} 1.0' in client.get("/metrics").text
     assert outbox.backlogs(tracker.store)["webhook_hung"].error is None

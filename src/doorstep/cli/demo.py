@@ -1,13 +1,17 @@
 """`doorstep demo`: the whole path on a simulated network."""
 
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.evaluating import Report
-from doorstep.cli.modelling import Seed
-from doorstep.cli.serving import Port, serve_replay
+from doorstep.cli.options import Report, Seed
+from doorstep.cli.serving import DATABASE, Port
+
+if TYPE_CHECKING:
+    from doorstep.history import History
+    from doorstep.models.model import Model
 
 SHIPMENTS, DAYS = 6000, 120
 
@@ -41,4 +45,27 @@ def demo(
         print(f"\nWrote the report to {report}", file=sys.stderr)
     print("\nThat was a simulation. To see the same on your own export: doorstep backtest FILE --report report.html")
     if serve:
-        serve_replay(result.runs[result.names[0]][0].model, history, port)
+        _serve_replay(result.runs[result.names[0]][0].model, history, port)
+
+
+def _serve_replay(model: "Model", history: "History", port: int) -> None:
+    """Play what the model has not seen of a history through a service, on a store that is then thrown away."""
+    from tempfile import TemporaryDirectory
+
+    from doorstep.service import app
+    from doorstep.service.api.access import Keys
+    from doorstep.service.overview import Overview
+    from doorstep.service.replaying import SPEED, replay
+    from doorstep.service.store import Store
+    from doorstep.service.upkeep import chores_of
+
+    keys = Keys.from_environment()
+    with app.listen("127.0.0.1", port, keys) as listener, TemporaryDirectory() as folder:
+        tracker, feeding = replay(Store(Path(folder, DATABASE)), model, history)
+        address = app.address_of(listener)
+        print(f"\nSimulated parcels are moving, {SPEED} times as fast as real ones. Ctrl-C stops them.")
+        for parcel in Overview(tracker).read()["likely_to_miss"][-1:]:
+            print(f"  A recipient  {address}{parcel['tracking_path']}")
+        print(f"  Operations   {address}/operations\n  A courier    {address}/courier", flush=True)
+        print(f"  The API      {address}/docs", flush=True)
+        app.run(app.create_app(tracker, keys, chores=[feeding, *chores_of(tracker, None)]), listener)

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.modelling import ModelFolder
+from doorstep.cli.options import AsJson, ModelFolder
 from doorstep.cli.serving import DATABASE, Database
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
     from doorstep.service.store import Store
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NOT_PROMOTED = 3
 _MOST_DAYS = 36_500
 
@@ -35,6 +34,7 @@ def retrain(
 ) -> None:
     """Train on the service's store, and make the result live if it is no worse."""
     from doorstep.history import parse_moment
+    from doorstep.json_text import print_json
     from doorstep.service import retraining
     from doorstep.service.store import versions
 
@@ -46,7 +46,7 @@ def retrain(
         verdict = retraining.retrain(store, now, held_out=held_out, span=span, dry_run=dry_run)
     promoted = verdict.outcome == retraining.PROMOTED
     if as_json:
-        _print_json(verdict)
+        print_json(verdict)
     else:
         print(f"{verdict.reason}\nVersion {verdict.live_version} {'is now' if promoted else 'stays'} live.")
     if exit_code and not promoted:
@@ -79,6 +79,7 @@ def list_versions(
     as_json: AsJson = False,
 ) -> None:
     """List the models in the service's store, the live one first."""
+    from doorstep.json_text import print_json
     from doorstep.service.store import versions
 
     with _opened(database) as store:
@@ -87,7 +88,7 @@ def list_versions(
             versions.load(store, live).save(save)
         found = versions.listed(store)
     if as_json:
-        _print_json([{**asdict(version), "live": version is found[0]} for version in found])
+        print_json([{**asdict(version), "live": version is found[0]} for version in found])
         return
     print(f"{'Version':9}{'State':13}{'Model':13}{'Trained up to (UTC)':21}{'Shipments':>9}  Made live (UTC)")
     for one in found:
@@ -108,9 +109,3 @@ def _span(option: str, days: float | None) -> timedelta | None:
     if days is not None and not 0.001 <= days <= _MOST_DAYS:
         raise InputError(f"{option} is a number of days from 0.001 to {_MOST_DAYS:,}, not {days}.")
     return None if days is None else timedelta(days=days)
-
-
-def _print_json(value: object) -> None:
-    import orjson
-
-    print(orjson.dumps(value, option=orjson.OPT_UTC_Z | orjson.OPT_INDENT_2).decode())

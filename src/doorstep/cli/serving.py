@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.modelling import AlertBelow
+from doorstep.cli.options import AlertBelow
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
-    from doorstep.history import History
-    from doorstep.models.model import Model
     from doorstep.service.clock import Clock
     from doorstep.service.tracker import Tracker
     from doorstep.service.upkeep import Chore
@@ -125,29 +123,6 @@ def export(
         history = read_history(connection)
     history.write(out)
     print(f"{len(history.shipments):,} shipments and {len(history.events):,} events, saved in {out}")
-
-
-def serve_replay(model: "Model", history: "History", port: int) -> None:
-    """Play what the model has not seen of a history through a service, on a store that is then thrown away."""
-    from tempfile import TemporaryDirectory
-
-    from doorstep.service import app
-    from doorstep.service.api.access import Keys
-    from doorstep.service.overview import overview
-    from doorstep.service.replaying import SPEED, replay
-    from doorstep.service.store import Store
-    from doorstep.service.upkeep import chores_of
-
-    keys = Keys.from_environment()
-    with app.listen("127.0.0.1", port, keys) as listener, TemporaryDirectory() as folder:
-        tracker, feeding = replay(Store(Path(folder, DATABASE)), model, history)
-        address = app.address_of(listener)
-        print(f"\nSimulated parcels are moving, {SPEED} times as fast as real ones. Ctrl-C stops them.")
-        for parcel in overview(tracker)["likely_to_miss"][-1:]:
-            print(f"  A recipient  {address}{parcel['tracking_path']}")
-        print(f"  Operations   {address}/operations\n  A courier    {address}/courier", flush=True)
-        print(f"  The API      {address}/docs", flush=True)
-        app.run(app.create_app(tracker, keys, chores=[feeding, *chores_of(tracker, None)]), listener)
 
 
 def clock_at(start: str | None, timezone: str | None) -> "Clock":

@@ -41,7 +41,7 @@ def worker(
     from doorstep.service import app
     from doorstep.service.api.access import Keys
     from doorstep.service.stream.addresses import open_broker
-    from doorstep.service.stream.process import create_worker_app
+    from doorstep.service.worker_app import create_worker_app
 
     keys = Keys.from_environment()
     with app.listen(host, port, keys) as listener, closing(open_broker(queue, hold_s=redeliver_after)) as broker:

@@ -13,6 +13,8 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import Counter
 from threadpoolctl import threadpool_limits
 
 from doorstep.errors import InputError
@@ -20,13 +22,15 @@ from doorstep.service.api import couriers, health, quotes, shipments
 from doorstep.service.api.access import Keys
 from doorstep.service.api.bodies import overloaded, reply
 from doorstep.service.api.gate import Gate
+from doorstep.service.api.webhooks import provider_routes
 from doorstep.service.cleaning import without_flags
-from doorstep.service.pages import recipient, reference, rendering, staff
+from doorstep.service.overview import Overview
+from doorstep.service.pages import recipient, reference, staff
 from doorstep.service.store import Unavailable
 from doorstep.service.telemetry import Metrics, log_as_json
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, Upkeep
-from doorstep.service.webhooks.mounting import mount_webhooks
+from doorstep.service.webhooks.backlog import BacklogGauges
 from doorstep.service.webhooks.settings import Webhooks
 
 log = logging.getLogger("doorstep")
@@ -35,7 +39,7 @@ _SHUTDOWN_S = 20
 # In the order in which they are tried, the busiest first. `access.routes_for` makes one that asks for a key.
 ROUTERS = [
     *(quotes.router, shipments.scanning, shipments.router, couriers.scanning, couriers.router),
-    *(health.public, health.router, recipient.router, staff.public, staff.router, reference.router, rendering.router),
+    *(health.public, health.router, recipient.router, staff.public, staff.router, reference.router),
 ]
 
 
@@ -64,9 +68,11 @@ def create_app(
     state, metrics = app.state, Metrics(tracker)
     state.tracker, state.keys, state.metrics = tracker, keys, metrics
     state.quote_desk, state.inbox = quotes.QuoteDesk(metrics), shipments.Inbox(tracker, metrics)
+    state.overview = Overview(tracker)
     for router in ROUTERS:
         app.include_router(router)
-    state.upkeep = Upkeep([*chores, *mount_webhooks(app, webhooks or Webhooks())])
+    app.mount("/static", StaticFiles(packages=[("doorstep.service.pages", "static")]))
+    state.upkeep = Upkeep([*chores, *_mount_webhooks(app, webhooks or Webhooks())])
     if indoor_model:
         from doorstep.service.indoor import mount
 
@@ -117,6 +123,20 @@ def run(app: FastAPI, listener: socket.socket) -> None:
         signal.signal(stop, server.handle_exit)
     with threadpool_limits(1):
         server.run([listener])
+
+
+def _mount_webhooks(app: FastAPI, webhooks: Webhooks) -> list[Chore]:
+    """Adds the providers' routes and the metrics. Returns a chore for each address, so that none waits for another."""
+    tracker, metrics = app.state.tracker, app.state.metrics
+    metrics.registry.register(BacklogGauges(tracker.store))
+    app.include_router(provider_routes(tracker, metrics, webhooks.secrets))
+    if not webhooks.addresses:
+        return []
+    from doorstep.service.webhooks.sending import Sender
+
+    labels = ["destination", "outcome"]
+    attempts = Counter("doorstep_webhook_attempts", "Webhooks posted", labels, registry=metrics.registry)
+    return [Sender(tracker.store, address, attempts).chore for address in webhooks.addresses]
 
 
 async def _bad_input(_: Request, error: Exception) -> Response:

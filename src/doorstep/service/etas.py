@@ -6,11 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
-import polars as pl
 from sqlalchemy import Connection, insert
 
 from doorstep.arrays import Floats
-from doorstep.calendars import MICROSECONDS_AN_HOUR
 from doorstep.features.keys import text_key
 from doorstep.features.lessons import STEP
 from doorstep.features.rounds import spells
@@ -18,10 +16,10 @@ from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
 from doorstep.features.timeline import Timeline
 from doorstep.forecast import ENDED, OPEN, STALE, STATES, Forecast
-from doorstep.history.schema import FAILURES, STATUSES, TIME
+from doorstep.history.schema import FAILURES, STATUSES
 from doorstep.models.conditions import Conditions
 from doorstep.models.model import Model
-from doorstep.promise.alerts import chance_on_time, next_at_risk
+from doorstep.promise.alerts import next_at_risk
 from doorstep.promise.steady import next_shown
 from doorstep.service.news import news_of
 from doorstep.service.store import outbox, tables
@@ -65,8 +63,7 @@ def record(
     shown, moved = next_shown(before, forecast)
     moved &= state == OPEN
     shown[~moved] = before[~moved]
-    promised_at = pl.Series(np.rint(states["promised_at"] * MICROSECONDS_AN_HOUR), nan_to_null=True)
-    chance = chance_on_time(forecast, promised_at.cast(pl.Int64).cast(TIME))
+    chance = np.where(state == OPEN, forecast.chances_by(np.ascontiguousarray(states["promised_at"])), np.nan)
     was_at_risk = np.array([bool(dossier.at_risk) for dossier in dossiers])
     at_risk = next_at_risk(was_at_risk, chance, threshold)
     couriers = [dossier.couriers for dossier in dossiers]
@@ -81,7 +78,7 @@ def record(
         ids,
         [revision] * len(ids),
         state_names,
-        [STATUSES[code] for code in states["status"].tolist()],
+        list(map(status_of, state.tolist(), states["status"].tolist())),
         [
             _named(key, names) if key else None
             for key, names in zip(states["courier_id"].tolist(), couriers, strict=True)
@@ -124,6 +121,11 @@ def record(
 
     for dossier, name, alert, times in zip(dossiers, state_names, alerts, zip(*window, strict=True), strict=True):
         dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, name, alert, times
+
+
+def status_of(state: int, last_status: int) -> str:
+    """A shipment that has ended goes by its outcome, and any other by its last scan."""
+    return STATES[state] if state >= ENDED else STATUSES[last_status]
 
 
 def moment_of(hours: float | None) -> datetime | None:

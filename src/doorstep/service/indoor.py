@@ -19,9 +19,10 @@ from doorstep.indoor.live.locator import STATES
 from doorstep.indoor.tracks import COLUMNS
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for
-from doorstep.service.api.bodies import MOST_ROWS, read_rows, reply
+from doorstep.service.api.bodies import read_rows, reply
 from doorstep.service.api.couriers import Courier, Lat, Lon
 from doorstep.service.api.schemas import COUNT, FIGURE, MOMENT, TEXT, about, many, maybe, record
+from doorstep.service.intake import MOST_ROWS
 from doorstep.service.store import dossiers
 from doorstep.service.store.tables import holdings
 from doorstep.service.tracker import Tracker

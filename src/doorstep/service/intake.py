@@ -10,12 +10,13 @@ from sqlalchemy import Connection, delete
 
 from doorstep.features.encoding import MOST_EVENTS_A_SHIPMENT
 from doorstep.service.cleaning import Cleaned, is_same
+from doorstep.service.joining import has_own_promise, lendable
 from doorstep.service.store.database import upsert, write_rows
 from doorstep.service.store.dossiers import Dossier, Row, hours, known_at
 from doorstep.service.store.tables import events, shipments
 from doorstep.service.ticks import forget_from
-from doorstep.service.webhooks.joining import has_own_promise, lendable
 
+MOST_ROWS = 10_000
 STORED, REPEATED, WAITING, REJECTED = "stored", "repeated", "waiting", "rejected"
 
 

@@ -10,13 +10,13 @@ from sqlalchemy import select
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
 from doorstep.features.rows import Rows
-from doorstep.forecast import ENDED, STATES, Forecast
+from doorstep.forecast import STATES, Forecast
 from doorstep.history.schema import EVENT_COLUMNS, SHIPMENT_COLUMNS, STATUSES, TIME
 from doorstep.promise.alerts import chance_on_time
 from doorstep.promise.evidence import SUPPORT, support
 from doorstep.promise.questions import CONFIDENCE
 from doorstep.promise.windows import windows
-from doorstep.service.etas import forecast_stored, moment_of
+from doorstep.service.etas import forecast_stored, moment_of, status_of
 from doorstep.service.packing import Packer
 from doorstep.service.store import dossiers, tables
 from doorstep.service.store.dossiers import Row
@@ -73,7 +73,7 @@ def standing(tracker: Tracker, shipment_id: str, as_of: datetime | None = None) 
         "shipment_id": shipment_id,
         "as_of": moment,
         "state": STATES[state],
-        "status": STATES[state] if state >= ENDED else STATUSES[facts["status"]],
+        "status": status_of(state, facts["status"]),
         "ended_at": moment_of(facts["ended_at"]),
         "promised_at": moment_of(facts["promised_at"]),
         "at_risk": STATES[state] == "open" and alerts[-1:] == [tables.AT_RISK],

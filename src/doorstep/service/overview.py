@@ -1,5 +1,6 @@
 """What operations needs to see, as of now."""
 
+import threading
 from typing import Any
 
 from sqlalchemy import Connection, Select, case, func, select
@@ -13,13 +14,33 @@ from doorstep.service.tracker import Tracker
 
 LISTED, ACCURACY_DAYS, LANE_DAYS = 25, 30, 14
 _FEWEST_ON_A_LANE = 5
+_TRENDS_KEPT_HOURS = 1 / 60
 _MOMENTS = {"at", "promised_at", "expected", "scanned_at"}
 _OPEN = etas.c.due_at.is_not(None) & (etas.c.state == "open")
 _ARRIVED = etas.c.state.in_(ARRIVALS["first-attempt"]) & etas.c.ended_at.is_not(None)
 
 
-def overview(tracker: Tracker) -> dict[str, Any]:
-    now = tracker.now
+class Overview:
+    """Accuracy and slow lanes read weeks of shipments and move slowly, so they are worked out once a minute."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker, self._lock = tracker, threading.Lock()
+        self._trends: dict[str, Any] = {}
+        self._trends_at = float("-inf")
+
+    def read(self) -> dict[str, Any]:
+        now = self._tracker.now
+        with self._tracker.store.reading() as connection:
+            present = _present(connection, now)
+            with self._lock:
+                if abs(now - self._trends_at) >= _TRENDS_KEPT_HOURS:
+                    accuracy = _rows(connection, _accuracy(now))[0] | {"aim": COVERAGE}
+                    self._trends = {"accuracy": accuracy, "slow_lanes": _rows(connection, _slow_lanes(now))}
+                    self._trends_at = now
+        return {"as_of": moment_of(now), **present, **self._trends}
+
+
+def _present(connection: Connection, now: float) -> dict[str, Any]:
     stuck, overdue = etas.c.stuck_at < now, etas.c.promised_at < now
     counts = select(
         func.count().label("open"),
@@ -27,24 +48,31 @@ def overview(tracker: Tracker) -> dict[str, Any]:
         _count(overdue).label("overdue"),
         _count(stuck).label("stuck"),
     )
-    listed = select(*etas.c["shipment_id", "status", "scanned_at", "expected", "promised_at"], shipments.c.token)
-    listed = listed.add_columns(etas.c.chance.label("chance_on_time")).where(_OPEN).limit(LISTED)
-    listed = listed.join(shipments, shipments.c.shipment_id == etas.c.shipment_id)
     queries = {
         "emergencies": select(*emergencies.c["courier_id", "at", "lat", "lon", "note"])
         .where(emergencies.c.resolved_at.is_(None))
         .order_by(emergencies.c.at.desc())
         .limit(LISTED),
-        "likely_to_miss": listed.where(~overdue).order_by(etas.c.chance, etas.c.promised_at, etas.c.shipment_id),
-        "overdue": listed.where(overdue).order_by(etas.c.promised_at.desc()),
-        "stuck": listed.where(stuck).order_by(etas.c.stuck_at),
-        "slow_lanes": _slow_lanes(now),
+        "likely_to_miss": _listed(~overdue, etas.c.chance, etas.c.promised_at),
+        "overdue": _listed(overdue, etas.c.promised_at.desc()),
+        "stuck": _listed(stuck, etas.c.stuck_at),
         "couriers": select(positions).where(positions.c.at > now - ROUND_HOURS).order_by(positions.c.at).limit(200),
     }
-    with tracker.store.reading() as connection:
-        found = {name: _rows(connection, query) for name, query in queries.items()}
-        totals, accuracy = (_rows(connection, query)[0] for query in (counts.where(_OPEN), _accuracy(now)))
-    return {"as_of": moment_of(now), "counts": totals, "accuracy": {**accuracy, "aim": COVERAGE}, **found}
+    found = {name: _rows(connection, query) for name, query in queries.items()}
+    return {"counts": _rows(connection, counts.where(_OPEN))[0], **found}
+
+
+def _listed(condition: Any, *order: Any) -> Select[Any]:
+    """The shipments are chosen from the index alone, and only those are then read."""
+    order = (*order, etas.c.shipment_id)
+    chosen = select(etas.c.shipment_id).where(_OPEN, condition).order_by(*order).limit(LISTED).correlate(None)
+    return (
+        select(*etas.c["shipment_id", "status", "scanned_at", "expected", "promised_at"], shipments.c.token)
+        .add_columns(etas.c.chance.label("chance_on_time"))
+        .join(shipments, shipments.c.shipment_id == etas.c.shipment_id)
+        .where(etas.c.shipment_id.in_(chosen))
+        .order_by(*order)
+    )
 
 
 def _first_promises(*columns: Any) -> Select[Any]:

@@ -22,12 +22,12 @@ from doorstep.service.cleaning import Cleaned, clean_feed, clean_table
 from doorstep.service.clock import Clock, wall_clock
 from doorstep.service.etas import forecast_stored, record
 from doorstep.service.intake import REJECTED, Intake, Outcome
+from doorstep.service.joining import line_up
 from doorstep.service.packing import Packer
 from doorstep.service.store import Store, dossiers, tables, versions
 from doorstep.service.store.database import insert_into, upsert
 from doorstep.service.store.dossiers import Dossier, Shelf, among_ids
 from doorstep.service.ticks import Ticks
-from doorstep.service.webhooks.joining import line_up
 
 log = logging.getLogger("doorstep")
 _ROWS_A_STEP = 5000

@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import ipaddress
 import os
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
 from doorstep.errors import InputError
+from doorstep.service.loopback import is_loopback
 
 ADMIN, QUOTE, SCAN = "admin", "quote", "scan"
 VARIABLES = {ADMIN: "DOORSTEP_API_KEY", QUOTE: "DOORSTEP_QUOTE_KEY", SCAN: "DOORSTEP_SCAN_KEY"}
@@ -94,15 +94,6 @@ class BareRoute(APIRoute):
 def routes_for(*roles: str, prompt: bool = False, route_class: type[APIRoute] = APIRoute) -> APIRouter:
     """A router whose routes are open to the administrator and to these roles."""
     return APIRouter(dependencies=[Depends(Permit(*roles, prompt=prompt))], route_class=route_class)
-
-
-def is_loopback(host: str) -> bool:
-    if host in ("127.0.0.1", "localhost"):
-        return True
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def _is_own_page(headers: Mapping[str, str]) -> bool:

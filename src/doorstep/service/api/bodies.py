@@ -8,8 +8,11 @@ import orjson
 from fastapi import HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from doorstep.errors import InputError
+from doorstep.json_text import parse_json
+from doorstep.service.intake import MOST_ROWS
+
 SMALL_BYTES, CART_BYTES, BATCH_BYTES = 64 * 2**10, 2**20, 8 * 2**20
-MOST_ROWS = 10_000
 _UPLOAD_S = 30
 
 
@@ -30,14 +33,14 @@ async def read_body(request: Request, most_bytes: int) -> bytes:
 
 
 async def read_json(request: Request, most_bytes: int) -> Any:
-    body = await read_body(request, most_bytes)
+    return json_in(await read_body(request, most_bytes))
+
+
+def json_in(body: bytes) -> Any:
     try:
-        value = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-        # Writing refuses nesting deep enough to trouble Python, which reading lets through.
-        orjson.dumps(value)
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-        raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
-    return value
+        return parse_json(body, "The body")
+    except InputError as error:
+        raise HTTPException(400, str(error)) from None
 
 
 async def read_rows(request: Request) -> list[Any]:

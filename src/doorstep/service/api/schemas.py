@@ -17,7 +17,7 @@ from doorstep.history.schema import (
 from doorstep.promise.checkout import MOST_QUOTES
 from doorstep.promise.evidence import SUPPORT
 from doorstep.promise.questions import CONFIDENCE, MOST_CONFIDENCE, MOST_EVENTS
-from doorstep.service.api.bodies import MOST_ROWS
+from doorstep.service.intake import MOST_ROWS
 
 Schema = dict[str, Any]
 TEXT, FIGURE, COUNT, FLAG = ({"type": kind} for kind in ("string", "number", "integer", "boolean"))

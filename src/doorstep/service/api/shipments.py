@@ -9,9 +9,9 @@ from fastapi import HTTPException, Path, Query, Request, Response
 from doorstep.models.quoting import checked_moment
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for
-from doorstep.service.api.bodies import MOST_ROWS, read_rows, reply
+from doorstep.service.api.bodies import read_rows, reply
 from doorstep.service.api.gathering import Gatherer
-from doorstep.service.intake import REJECTED, REPEATED, STORED, WAITING, Outcome
+from doorstep.service.intake import MOST_ROWS, REJECTED, REPEATED, STORED, WAITING, Outcome
 from doorstep.service.lookups import standing
 from doorstep.service.telemetry import Metrics
 from doorstep.service.tracker import Tracker

@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import Counter
 
 from doorstep.history import Tracked, tracking_rows
-from doorstep.service.api.bodies import MOST_ROWS, overloaded, read_body, reply
+from doorstep.service.api.bodies import json_in, overloaded, read_body, reply
 from doorstep.service.api.gathering import Gatherer
 from doorstep.service.api.schemas import COUNT, FLAG, TEXT, about, many, operation, record
-from doorstep.service.intake import REJECTED, REPEATED, Outcome
+from doorstep.service.intake import MOST_ROWS, REJECTED, REPEATED, Outcome
 from doorstep.service.telemetry import Metrics
 from doorstep.service.tracker import Tracker
 from doorstep.service.webhooks.signatures import PROOFS, Call, is_genuine
@@ -91,10 +90,7 @@ def provider_routes(tracker: Tracker, metrics: Metrics, secrets: Mapping[str, Se
 
 
 def _parcel(name: str, provider: _Provider, body: bytes) -> Tracked | None:
-    try:
-        payload = orjson.loads(body)
-    except orjson.JSONDecodeError as error:
-        raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
+    payload = json_in(body)
     if not isinstance(payload, dict) or payload.get(provider.event_key) not in provider.events:
         return None
     parcel = tracking_rows(payload.get(provider.parcel_key))

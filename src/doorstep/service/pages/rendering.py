@@ -1,17 +1,13 @@
-"""Templates, and the styles and scripts that they load."""
+"""Filling in templates."""
 
 from datetime import datetime
-from importlib.resources import files
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-router = APIRouter(include_in_schema=False)
-_KINDS = {"css": "text/css", "js": "text/javascript"}
-_ASSETS = {file.name: file.read_bytes() for file in files(__package__).joinpath("static").iterdir()}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     # A tracking link is a secret.
@@ -47,10 +43,3 @@ _templates.filters |= {"local": _local, "percent": _percent, "span": _span}
 
 def page(template: str, status_code: int = 200, **values: Any) -> Response:
     return HTMLResponse(_templates.get_template(f"{template}.html").render(values), status_code, _HEADERS)
-
-
-@router.get("/static/{name}")
-async def asset(name: str) -> Response:
-    if name not in _ASSETS:
-        raise HTTPException(404)
-    return Response(_ASSETS[name], media_type=_KINDS[name.rpartition(".")[2]])

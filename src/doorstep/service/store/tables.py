@@ -32,8 +32,8 @@ def _moments(*names: str) -> list[Column[Any]]:
     return [Column(name, Double) for name in names]
 
 
-def _partial(name: str, column: str, condition: str) -> Index:
-    return Index(name, column, sqlite_where=text(condition), postgresql_where=text(condition))
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
 shipments = Table(
@@ -71,7 +71,8 @@ etas = Table(
     Column("chance", Double),
     Column("at_risk", Boolean, nullable=False),
     *_moments("scanned_at", "stuck_at", "ended_at", "active_until", "due_at"),
-    _partial("etas_due", "due_at", "due_at IS NOT NULL"),
+    # It holds all that the operations view and the metrics count and sort by, so that they need not read the table.
+    _partial("etas_due", "due_at", "state", "at_risk", "promised_at", "stuck_at", "chance", where="due_at IS NOT NULL"),
     sqlite_with_rowid=False,
 )
 # All that a customer has been told, in order. The first promise also names its lane.
@@ -85,7 +86,7 @@ changes = Table(
     Column("chance", Double),
     Column("lane", Text),
     Index("changes_shipment", "shipment_id"),
-    _partial("changes_first", "latest", "lane IS NOT NULL"),
+    _partial("changes_first", "latest", where="lane IS NOT NULL"),
     sqlite_autoincrement=True,
 )
 # Who is sent which kinds of change. Here and in the outbox, times are seconds on the real clock.

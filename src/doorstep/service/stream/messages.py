@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import orjson
-
 from doorstep.errors import InputError
-from doorstep.service.api.bodies import MOST_ROWS
+from doorstep.json_text import parse_json
+from doorstep.service.intake import MOST_ROWS
 
 # What both brokers take by default.
 MOST_BYTES = 2**20
@@ -15,14 +14,7 @@ def rows_in(body: bytes) -> list[Any]:
     """A message is one row, or a list of rows."""
     if len(body) > MOST_BYTES:
         raise InputError(f"The message is over the limit of {MOST_BYTES:,} bytes. Send it in parts.")
-    try:
-        value = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-        # A rejected row is written out again, and writing takes less nesting than reading does.
-        orjson.dumps(value)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"The message cannot be read as JSON: {error}.") from None
-    except orjson.JSONEncodeError:
-        raise InputError("The message is nested past the limit of 254 levels. Rows are flat.") from None
+    value = parse_json(body, "The message")
     if not isinstance(value, list):
         return [value]
     if len(value) > MOST_ROWS:

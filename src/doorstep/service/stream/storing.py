@@ -10,8 +10,7 @@ from polars.exceptions import PanicException
 from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
 from doorstep.errors import InputError
-from doorstep.service.api.bodies import MOST_ROWS
-from doorstep.service.intake import REJECTED, Outcome
+from doorstep.service.intake import MOST_ROWS, REJECTED, Outcome
 from doorstep.service.store.dossiers import chunks
 from doorstep.service.stream import dead_letters
 from doorstep.service.stream.dead_letters import Letter

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from prometheus_client import Counter
 
-from doorstep.service.api.access import is_loopback
+from doorstep.service.loopback import is_loopback
 from doorstep.service.store import Store
 from doorstep.service.store.outbox import Destination, Message
 from doorstep.service.upkeep import Chore

@@ -82,12 +82,12 @@ def upgrade() -> None:
     op.create_index("shipments_token", "shipments", ["token"], unique=True)
     op.create_index("changes_shipment", "changes", ["shipment_id"])
     op.create_index("holdings_courier", "holdings", ["courier_id", "until"])
-    for name, table, column, present in (
-        ("etas_due", "etas", "due_at", "due_at"),
-        ("changes_first", "changes", "latest", "lane"),
+    for name, table, columns, present in (
+        ("etas_due", "etas", ["due_at", "state", "at_risk", "promised_at", "stuck_at", "chance"], "due_at"),
+        ("changes_first", "changes", ["latest"], "lane"),
     ):
         condition = sa.text(f"{present} IS NOT NULL")
-        op.create_index(name, table, [column], sqlite_where=condition, postgresql_where=condition)
+        op.create_index(name, table, columns, sqlite_where=condition, postgresql_where=condition)
 
 
 def _by_shipment(name: str, *columns: sa.Column[Any]) -> None:
