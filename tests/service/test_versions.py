@@ -132,7 +132,7 @@ def test_a_restart_uses_its_model_unless_that_would_undo_a_choice(
 def test_a_damaged_version_is_logged_and_the_server_carries_on(serve, tracker, plain_model, caplog, eventually):
     versions.deploy(tracker.store, plain_model)
     with tracker.store.writing() as connection:
-        connection.execute(update(tables.models).values(arrays=b"cut short"))
+        connection.execute(update(tables.models).values(bundle=b"cut short"))
     client = serve(tracker, chores=chores_of(tracker, None))
     eventually(lambda: "version 1 is damaged" in caplog.text)
     assert [client.post("/v1/quote", json={}).status_code, client.get("/healthz").status_code] == [200, 200]

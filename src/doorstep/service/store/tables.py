@@ -147,7 +147,7 @@ emergencies = Table(
     Column("note", Text),
     *_moments("resolved_at"),
 )
-# The live model is the one with the highest `turn`. `manifest` and `arrays` are the two files of a saved model.
+# The live model is the one with the highest `turn`. `bundle` is the saved model.
 models = Table(
     "models",
     metadata,
@@ -156,9 +156,9 @@ models = Table(
     *_moments("trained_until", "chosen_at"),
     Column("chosen_by", Text),
     Column("rolled_back", Boolean),
-    # The large columns come last, or SQLite would read through them to reach the others.
-    *(Column(name, Text, nullable=False) for name in ("digest", "model", "manifest")),
-    Column("arrays", LargeBinary, nullable=False),
+    # The large column comes last, or SQLite would read through it to reach the others.
+    *(Column(name, Text, nullable=False) for name in ("digest", "model")),
+    Column("bundle", LargeBinary, nullable=False),
 )
 # When a service first listened on this store, and up to when retention has deleted the shipments that had ended.
 FIRST_OPENED, DELETED_UNTIL = "first_opened", "deleted_until"

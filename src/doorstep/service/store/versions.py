@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import orjson
 import xxhash
 from sqlalchemy import Connection, delete, func, insert, select, update
 
@@ -53,14 +50,8 @@ def live(store: Store) -> Version:
 
 def load(store: Store, version: Version) -> Model:
     with store.reading() as connection:
-        found = connection.execute(select(*models.c["manifest", "arrays"]).filter_by(number=version.number)).one()
-    with TemporaryDirectory() as folder:
-        Path(folder, bundle.MANIFEST).write_text(found.manifest)
-        Path(folder, Path(orjson.loads(found.manifest)["arrays"]).name).write_bytes(found.arrays)
-        try:
-            return bundle.load(folder)
-        except InputError as error:
-            raise InputError(str(error).replace(folder, f"the database's version {version.number}")) from None
+        content = connection.execute(select(models.c.bundle).filter_by(number=version.number)).scalar_one()
+    return bundle.from_bytes(content, f"the database's version {version.number}")
 
 
 def start_with(store: Store, model: Model) -> Version | None:
@@ -116,17 +107,14 @@ def _locked(connection: Connection) -> list[Version]:
 
 
 def _row(model: Model) -> dict[str, Any]:
-    with TemporaryDirectory() as folder:
-        model.save(folder)
-        manifest = Path(folder, bundle.MANIFEST).read_text()
-        arrays = Path(folder, orjson.loads(manifest)["arrays"]).read_bytes()
-    about = {
+    content = bundle.to_bytes(model)
+    return {
         "model": model.settings.model,
         "trained_until": to_hours(model.trained_until),
         "shipments": model.shipment_count,
+        "digest": xxhash.xxh3_128_hexdigest(content),
+        "bundle": content,
     }
-    # The manifest holds the checksum of the arrays.
-    return about | {"digest": xxhash.xxh3_128_hexdigest(manifest.encode()), "manifest": manifest, "arrays": arrays}
 
 
 def _number_of(connection: Connection, row: dict[str, Any]) -> int | None:

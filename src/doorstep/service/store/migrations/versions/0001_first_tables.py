@@ -66,7 +66,7 @@ def upgrade() -> None:
         *(*_keys(sa.Integer, "number"), *_optional(sa.Integer, "shipments", "turn")),
         *(*_optional(sa.Double, "trained_until", "chosen_at"), *_optional(sa.Text, "chosen_by")),
         *_optional(sa.Boolean, "rolled_back"),
-        *(*_required(sa.Text, "digest", "model", "manifest"), *_required(sa.LargeBinary, "arrays")),
+        *(*_required(sa.Text, "digest", "model"), *_required(sa.LargeBinary, "bundle")),
     )
     op.create_table(
         "dead_letters",

@@ -1,0 +1,46 @@
+"""Makes the README's picture from the real pages, on a simulated network. It needs chromium on PATH.
+
+python docs/picture.py
+"""
+
+import base64
+import shutil
+import threading
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from playwright.sync_api import sync_playwright
+
+import doorstep
+from doorstep import simulate
+from doorstep.service.api.access import Keys
+from doorstep.service.app import address_of, create_app, listen
+from doorstep.service.overview import Overview
+from doorstep.service.replaying import replay
+from doorstep.service.store import Store
+
+HEIGHT = 740
+SHEET = """<body style="margin: 20px; display: flex; gap: 24px; background: #1c2321; color: #fff; font: 15px system-ui">
+<style>figure {{ margin: 0 }} img {{ display: block; margin-top: 8px; border-radius: 12px }}</style>
+<figure>What a recipient sees<img src="data:image/png;base64,{}"></figure>
+<figure>What operations sees. All parcels are simulated<img width=976 src="data:image/png;base64,{}"></figure>"""
+
+history = simulate.network(6000, days=90, seed=0)
+model = doorstep.train(history, as_of=history.shipments["created_at"].quantile(0.6))
+with TemporaryDirectory() as folder, listen("127.0.0.1", 0, Keys()) as listener, sync_playwright() as playwright:
+    tracker, _ = replay(Store(Path(folder, "doorstep.db")), model, history)
+    address, parcel = address_of(listener), Overview(tracker).read()["likely_to_miss"][-1]
+    server = uvicorn.Server(uvicorn.Config(create_app(tracker, Keys()), log_config=None))
+    serving = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    serving.start()
+    browser, shots = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
+    for path, width, scale in ((parcel["tracking_path"], 360, 1), ("/operations", 1220, 0.8)):
+        page = browser.new_page(viewport={"width": width, "height": round(HEIGHT / scale)}, device_scale_factor=scale)
+        page.goto(address + path)
+        shots.append(base64.b64encode(page.screenshot()).decode())
+    sheet = browser.new_page(viewport={"width": 1400, "height": HEIGHT + 66})
+    sheet.set_content(SHEET.format(*shots))
+    sheet.screenshot(path=Path(__file__).with_name("doorstep.png"))
+    server.should_exit = True
+    serving.join()
