@@ -219,3 +219,33 @@ def test_later_rows_never_change_what_was_known(creations, rows, day):
     assert rows_of(doorstep.read(shipments.reverse(), events.reverse(), events)) == rows_of(whole)
     assert whole.summary.rows_read == shipments.height + events.height
     assert whole.events.height + whole.summary.set_aside_rows.height == events.height
+
+
+def orders(unshipped_carrier):
+    rows = [f"A{k},2025-03-03 10:00,DHL,2025-03-03 16:00,2025-03-05 12:00," for k in range(20)]
+    rows += [f"B{k},2025-03-03 10:00,{unshipped_carrier},,,2025-03-03 11:00" for k in range(6)]
+    return "\n".join(["Order,Created at,Carrier,Fulfilled at,Delivered at,Cancelled at", *rows])
+
+
+def test_a_carrier_that_only_shipped_orders_have_is_not_known_before_the_pickup(read_text, tmp_path):
+    history = read_text(orders(""))
+    assert history.shipments["carrier"].count() == 0 and "known from the pickup" in str(history.summary)
+    assert history.events.drop_nulls("carrier").select("status", "carrier").rows() == [("picked_up", "DHL")] * 20
+    history.write(tmp_path / "history")
+    assert doorstep.read(tmp_path / "history").events.equals(history.events)
+
+
+def test_a_carrier_that_cancelled_orders_have_too_is_known_at_the_order(read_text):
+    history = read_text(orders("DHL"))
+    assert history.shipments["carrier"].count() == 26 and "carrier" not in history.events.columns
+
+
+def test_a_postcode_gets_back_the_zero_that_a_spreadsheet_took(read_text):
+    places = ["1067,DE", "2108,USA", "1310100,BR", "10115,DE", "1010,AT", "1067,", "100,US", "0106,DE"]
+    rows = [f"A{k},2025-03-03 10:00,{place}" for k, place in enumerate(places)]
+    history = read_text("\n".join(["Order,Created at,Zip,Country", *rows]))
+    whole = ["01067", "02108", "01310100", "10115", "1010", "1067", "100", "0106"]
+    assert history.shipments["destination_postcode"].to_list() == whole
+    assert history.summary.repaired == {"destination_postcode has lost its leading zero: put back": 3}
+    table = pl.DataFrame({"postcode": ["1067"], "lat": [51.06], "lon": [13.72]})
+    assert history.with_postcodes(table).shipments["destination_lat"][0] == 51.06

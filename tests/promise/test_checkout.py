@@ -99,6 +99,11 @@ def test_the_last_moment_to_order_just_meets_the_deadline(checkout, parcel):
     assert in_time >= 0.9 >= late
 
 
+def test_from_a_warehouse_the_last_moment_to_ship_is_a_cutoff(checkout, parcel):
+    ship_by = checkout.quote(**parcel, deadline="2025-04-01", warehouse=WAREHOUSE)["deadline"]["ship_by"]
+    assert ship_by > MONDAY and Warehouse.of(WAREHOUSE).next_cutoff(ship_by) == ship_by
+
+
 def test_a_deadline_out_of_reach_has_no_moment_to_order_by(checkout, parcel):
     deadline = checkout.quote(**parcel, deadline="2025-03-17T18:00")["deadline"]
     assert deadline["at"] == datetime(2025, 3, 17, 18, tzinfo=BERLIN)

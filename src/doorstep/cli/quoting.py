@@ -85,6 +85,7 @@ def _told(title: str, answer: dict[str, Any]) -> str:
     lines.append(
         "  Days      " + ", ".join(f"{name} {value:.{1 if value >= 1 else 3}f}" for name, value in days.items())
     )
+    lines.append(f"  Never     {answer['never_arrives']:.1%} chance of being cancelled, returned or lost")
     if deadline := answer.get("deadline"):
         limits = [
             f"; {name.replace('_', ' ')} {deadline[name].astimezone(zone):%a %Y-%m-%d %H:%M}"

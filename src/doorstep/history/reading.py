@@ -18,6 +18,7 @@ from doorstep.history.schema import ATTRIBUTE_PREFIX, ENDINGS
 from doorstep.history.tables import shapes
 from doorstep.history.tables.cleaning import clean
 from doorstep.history.tables.fields import FieldReader
+from doorstep.history.tables.fulfilment import known_from_pickup
 from doorstep.history.tables.headers import JOIN_KEY, Match, header_named, match_headers, no_column, require_an_outcome
 from doorstep.history.tables.localising import localise
 
@@ -76,6 +77,8 @@ def read(
     else:
         shapes.require_shared_ids(parts)
     shipments, events = clean(*localise(*shapes.split(parts, ledger), options, ledger), ledger)
+    if any("picked_up" in match.milestones for match in matches.values()):
+        shipments, events = known_from_pickup(shipments, events, ledger)
 
     matching = [line for match in matches.values() for line in match.describe()]
     summary = ledger.summary(matching, _settled(options, list(matches.values()), reader.times.orders_found))

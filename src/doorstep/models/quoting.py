@@ -1,7 +1,6 @@
 """Checking one shipment's fields as a caller types them, without the fixed cost of a table."""
 
 import math
-import unicodedata
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -9,10 +8,13 @@ from typing import Any
 
 from doorstep.errors import InputError
 from doorstep.features.survey import Survey
-from doorstep.history.cells.moments import parse_moment, read_moment
-from doorstep.history.cells.values import country_code, usable_coordinates
+from doorstep.history.cells.moments import checked_moment, read_moment
+from doorstep.history.cells.numbers import FLAGS, number_of
+from doorstep.history.cells.postcodes import whole_postcode
+from doorstep.history.cells.values import country_code, label_of, usable_coordinates
 from doorstep.history.cells.wording import status_of
 from doorstep.history.cells.zones import parse_promise
+from doorstep.history.mapping import UNITS
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, NUMBER, SHIPMENT_COLUMNS, TIME
 
 Row = dict[str, Any]
@@ -26,7 +28,9 @@ _SHIPMENT = _kinds(SHIPMENT_COLUMNS) | {"ship_at": datetime, "handling_hours": f
 _EVENT = _kinds(EVENT_COLUMNS)
 _PLACES = ("origin_", "destination_", "")
 _COORDINATES = [(f"{place}lat", f"{place}lon") for place in _PLACES]
-_YEARS, _LARGEST, _MOST_HANDLING_HOURS = (1990, 2099), 1e30, 24 * 366
+_POSTCODES = [(f"{place}postcode", f"{place}country") for place in _PLACES]
+_RULES = {"status": status_of} | {f"{place}country": country_code for place in _PLACES}
+_LARGEST, _MOST_HANDLING_HOURS = 1e30, 24 * 366
 
 
 def typed_shipment(
@@ -62,16 +66,6 @@ def typed_shipment(
     return shipment, scans, moment
 
 
-def checked_moment(name: str, value: Any, timezone: str | None) -> datetime:
-    try:
-        moment = parse_moment(value, timezone)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if not _YEARS[0] <= moment.year <= _YEARS[1]:
-        raise InputError(f"{name} is {moment}, outside the years {_YEARS[0]} to {_YEARS[1]}.")
-    return moment
-
-
 def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, place: str) -> Row:
     """By the rules for a file's cells. `place` starts the names of the fields whose zone a date is read in."""
     row: Row = {}
@@ -84,15 +78,20 @@ def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, pla
                 hint = f"Did you mean {close[0]}?" if close else f"The fields are: {', '.join(kinds)}."
                 raise InputError(f'There is no field "{name[:100]}". {hint}')
             kind = float if name in survey.number_attributes else str
-        if isinstance(value, dict | list):
+        if isinstance(value, str):
+            if (value := label_of(value)) is None:
+                continue
+        elif isinstance(value, dict | list):
             raise InputError(f"{name} is one value, not a {type(value).__name__}.")
-        if value is None or type(value).__name__ == "NAType" or value != value or value == "":
+        elif value is None or type(value).__name__ == "NAType" or value != value:
             continue
         if kind is float:
-            row[name] = _number(name, value)
+            if (number := _number(name, value)) >= 0 or name not in UNITS:
+                row[name] = number
         elif kind is str:
-            if text := _RULES.get(name, _label)(str(value).removesuffix(".0") if type(value) is float else str(value)):
-                row[name] = text
+            text = str(value).removesuffix(".0") if type(value) is float else str(value)
+            if label := _RULES[name](text) if name in _RULES else text:
+                row[name] = label
         elif name == "promised_at" or (name == "occurred_at" and not isinstance(value := read_moment(value), datetime)):
             by_place[name] = value
         else:
@@ -100,26 +99,23 @@ def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, pla
     for lat, lon in _COORDINATES:
         if (lat in row or lon in row) and not usable_coordinates(row.get(lat, math.inf), row.get(lon, math.inf)):
             row = {name: value for name, value in row.items() if name not in (lat, lon)}
+    for postcode, country in _POSTCODES:
+        if postcode in row:
+            row[postcode] = whole_postcode(row[postcode], row.get(country))
     for name, value in by_place.items():
         parts = {part: row.get(place + part) for part in ("lat", "lon", "country", "postcode")}
         row[name] = checked_moment(name, parse_promise(value, survey.timezone, **parts), None)
     return row
 
 
-def _label(text: str) -> str:
-    return (text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")).strip()
-
-
-_RULES = {"status": status_of} | {f"{place}country": country_code for place in _PLACES}
-
-
 def _number(name: str, value: Any) -> float:
     try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not abs(number) < _LARGEST:
-        raise InputError(f'{name} is a number, not "{str(value)[:100]}".')
+        number: float | None = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = FLAGS.get(str(value).lower()) if name.startswith(ATTRIBUTE_PREFIX) else None
+        number = number_of(str(value), name) if number is None else number
+    if number is None or not abs(number) < _LARGEST:
+        raise InputError(f'{name} is a number, like 1.5, not "{str(value)[:100]}".')
     if name == "handling_hours" and not 0 <= number <= _MOST_HANDLING_HOURS:
         raise InputError(f"handling_hours lies between 0 and {_MOST_HANDLING_HOURS:,}, and is not {number:g}.")
     return number

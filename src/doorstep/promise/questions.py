@@ -9,6 +9,7 @@ from doorstep.errors import InputError
 from doorstep.history.cells.moments import parse_moment, read_moment
 from doorstep.models.model import Model
 from doorstep.models.quoting import Row, typed_shipment
+from doorstep.promise.spelling import as_in_history
 from doorstep.promise.warehouse import Warehouse
 
 CONFIDENCE, MOST_CONFIDENCE = 0.9, 0.999
@@ -49,6 +50,7 @@ class Question:
         if as_of is None and not ordered_at and not events:
             as_of = now
         shipment, scans, moment = typed_shipment(fields, events, as_of, model.survey, model.settings.clock)
+        shipment = as_in_history(shipment, model.survey)
 
         handling, start = None if label else timedelta(0), shipment["created_at"]
         if "ship_at" in shipment:
@@ -74,8 +76,9 @@ class Question:
         return replace(self, shipment=shipment, as_of=max(start, self.as_of), ordered_at=moment)
 
     def handed_over_at(self, moment: datetime) -> "Question":
-        """Had the carrier picked it up then."""
+        """Had the carrier picked it up then or, from a warehouse, at the next cut-off."""
         moment = max(moment, self.as_of)
+        moment = self.warehouse.next_cutoff(moment) if self.warehouse else moment
         return replace(self, scans=[{"status": "picked_up", "occurred_at": moment, "known_at": moment}], as_of=moment)
 
     def sent_by(self, service: Row) -> "Question":

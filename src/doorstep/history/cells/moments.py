@@ -12,6 +12,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 END_OF_DAY = timedelta(hours=23, minutes=59, seconds=59)
 # Stands in for a missing year. It is a leap year, so that 29 February can be read.
 NO_YEAR = 4
+_YEARS = (1990, 2099)
 # Where the clock begins in a text; both Python and Polars read this pattern.
 CLOCK_START = r"(?i)(?:T|\b)\d{1,2}(?::\d\d|h\d\d|\s?[ap]\.?m\b)|T\d{4}"
 
@@ -146,6 +147,16 @@ def parse_moment(value: str | date, timezone: str | None = None) -> datetime:
         return moment.astimezone(UTC)
     except OverflowError:
         raise InputError(f'"{value}" is outside the calendar. Write it like 2025-03-04T15:00:00Z.') from None
+
+
+def checked_moment(name: str, value: str | date, timezone: str | None) -> datetime:
+    try:
+        moment = parse_moment(value, timezone)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if not _YEARS[0] <= moment.year <= _YEARS[1]:
+        raise InputError(f"{name} is {moment}, outside the years {_YEARS[0]} to {_YEARS[1]}.")
+    return moment
 
 
 @lru_cache(maxsize=4096)

@@ -25,6 +25,8 @@ _UNIT_NAMES = {
 _UNITS_BY_NAME = {name: unit for unit, names in _UNIT_NAMES.items() for name in names.split()}
 _NUMBER = re.compile(r"(\(|-|\+)?(?:R?\$|[€£¥₹])?(-)?([\d.,]+)(e[+-]?\d+)?(-|\))?([a-z]+3?|[$€£¥₹%])?", re.I | re.ASCII)
 _COORDINATE = re.compile(r"(^|[_.])(lat|lon)$")
+_EITHER_COMMA = r"^\D*[1-9]\d{0,2},\d{3}[^\d.,]*$"
+FLAGS = {"true": 1.0, "false": 0.0}
 _DIGITS = {
     "point": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     "comma": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
@@ -50,6 +52,16 @@ def read_number(text: str, decimal: str, field: str = "", unit: str | None = Non
     if _COORDINATE.search(field) and suffix:
         return {"N": number, "E": number, "S": -number, "W": -number}.get(suffix.upper())
     return number
+
+
+def number_of(text: str, field: str) -> float | None:
+    """The rule of `as_number`, for a cell with no neighbours. None if it is no number, or could be two."""
+    if _COORDINATE.search(field):
+        text = text.replace(",", ".", 1).replace("°", "", 1)
+    elif re.search(_EITHER_COMMA, text[:100]):
+        return None
+    unit = next(iter(UNITS.get(field, ())), None)
+    return next((number for mark in _DIGITS if (number := read_number(text, mark, field, unit)) is not None), None)
 
 
 def decimal_mark(columns: Iterable[pl.Series]) -> str | None:
@@ -86,7 +98,7 @@ def as_number(
         if not ledger.row_by_row and (not is_plain or values.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").any()):
             decimal = decimal_mark([values]) or decimal_mark(commas)
         if not decimal and not is_plain:
-            unclear = values.str.contains(r"^\D*[1-9]\d{0,2},\d{3}[^\d.,]*$")
+            unclear = values.str.contains(_EITHER_COMMA)
             problem = "could have a decimal comma or a thousands comma. Add --decimal comma or --decimal point."
             ledger.refuse(rows.filter(unclear), values.name, values.filter(unclear), problem)
     if values.dtype == pl.String and (decimal == "comma" or not is_plain):

@@ -2,6 +2,7 @@
 
 import gettext
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
@@ -70,6 +71,13 @@ def as_label(values: pl.Series) -> pl.Series:
     if _is_tidy(values):
         return values
     return in_parallel(as_text(values), pl.first().str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True))
+
+
+def label_of(text: str) -> str | None:
+    """The rule of `as_label`, for one cell."""
+    if (text := text.strip(_PADDING)) in _BLANKS:
+        return None
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def as_id(values: pl.Series, rows: pl.Series, ledger: Ledger) -> pl.Series:

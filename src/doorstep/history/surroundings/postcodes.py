@@ -44,7 +44,9 @@ def find(postcodes: Postcodes, postcode: str, country: str | None) -> list[float
     whole = "".join(parts)
     # A British postcode ends in three characters: "E16AN" lies in E1, not E16.
     first = whole[:-3] if country == "GB" and len(whole) > 4 else parts[0]
-    tried = (whole, first, *(whole[:length] for length in range(len(whole) - 1, 1, -1)))
+    prefixes = [whole[:length] for length in range(len(whole) - 1, 1, -1)]
+    # A table that was saved from a spreadsheet lists 01067 as 1067.
+    tried = (whole, first, *prefixes[:1], whole.removeprefix("0"), *prefixes[1:])
     return next((listed[key] for key in tried if key in listed), None)
 
 

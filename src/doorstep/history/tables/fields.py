@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 from polars import col
 
-from doorstep.history.cells.numbers import as_number, looks_numeric
+from doorstep.history.cells.numbers import FLAGS, as_number, looks_numeric
+from doorstep.history.cells.postcodes import lacks_its_zero
 from doorstep.history.cells.times import CLOCK, DAY, FORM, INSTANT, TimeReader
 from doorstep.history.cells.values import as_id, as_label, as_text, country_code, each_distinct, usable_coordinates
 from doorstep.history.cells.wording import status_of, words_of
@@ -27,7 +28,6 @@ from doorstep.history.tables.headers import JOIN_KEY, Match
 
 _EARLIEST = datetime(1990, 1, 1)
 _FURTHEST_AHEAD = timedelta(days=366)
-_FLAGS = {"true": 1.0, "false": 0.0}
 _TYPES = SHIPMENT_COLUMNS | EVENT_COLUMNS | dict.fromkeys(STATUSES, TIME)
 
 
@@ -64,7 +64,7 @@ class FieldReader:
         self.ledger.set_aside(rows.filter(nameless) if nameless.any() else rows.clear(), "no shipment id")
         for name, parsed in self.times.read({n: cells[n] for n in cells if kinds[n] == TIME}, rows).items():
             columns |= self._times(name, parsed, cells[name], rows)
-        return self.ledger.kept(self._without_bad_coordinates(pl.DataFrame(columns)))
+        return self.ledger.kept(self._with_whole_postcodes(self._without_bad_coordinates(pl.DataFrame(columns))))
 
     def _values(
         self, match: Match, name: str, kind: pl.DataType, cells: pl.Series, rows: pl.Series, amounts: list[pl.Series]
@@ -72,8 +72,8 @@ class FieldReader:
         if name.startswith(ATTRIBUTE_PREFIX):
             kind = NUMBER if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else TEXT
             if kind == TEXT and not match.table.typed and (text := as_text(cells)).count():
-                if text.str.to_lowercase().is_in(list(_FLAGS)).all():
-                    return text.str.to_lowercase().replace_strict(_FLAGS, return_dtype=NUMBER)
+                if text.str.to_lowercase().is_in(list(FLAGS)).all():
+                    return text.str.to_lowercase().replace_strict(FLAGS, return_dtype=NUMBER)
                 kind = NUMBER if looks_numeric(text) else TEXT
         if kind == NUMBER:
             unit = match.units.get(name, self.mapping.units.get(name))
@@ -162,6 +162,15 @@ class FieldReader:
                     frame[ROW].filter(unusable), "coordinates at 0, 0, out of range or half given: left empty"
                 )
                 frame = frame.with_columns(pl.when(~unusable).then(col(name)) for name in pair if name in frame.columns)
+        return frame
+
+    def _with_whole_postcodes(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for name in [name for name in frame.columns if name in FIELDS and name.endswith("postcode")]:
+            if (country := name.removesuffix("postcode") + "country") not in frame.columns:
+                continue
+            if (short := frame.select(lacks_its_zero(name, country)).to_series()).any():
+                self.ledger.repair(frame[ROW].filter(short), f"{name} has lost its leading zero: put back")
+                frame = frame.with_columns(pl.when(short).then("0" + col(name)).otherwise(name).alias(name))
         return frame
 
     def note_unknown_wording(self) -> None:

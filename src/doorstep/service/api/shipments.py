@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import HTTPException, Path, Query, Request, Response
 
-from doorstep.models.quoting import checked_moment
+from doorstep.history.cells.moments import checked_moment
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for
 from doorstep.service.api.bodies import read_rows, reply

@@ -1,0 +1,26 @@
+"""A checkout and an export are different programs, and seldom write one parcel in the same way."""
+
+from doorstep.features.survey import Survey
+from doorstep.models.quoting import Row
+from doorstep.places import likely_zone
+
+
+def as_in_history(shipment: Row, survey: Survey) -> Row:
+    """With the carrier, service and countries as the model knows them. Its regions are postcodes within a country."""
+    for name in ("carrier", "service"):
+        if name in shipment and shipment[name] not in (known := survey.labels[name]):
+            given = shipment[name]
+            shipment = shipment | {name: next((one for one in known if one.casefold() == given.casefold()), given)}
+    for end in ("origin_", "destination_"):
+        if f"{end}postcode" not in shipment or f"{end}lat" in shipment:
+            continue
+        known = survey.labels[country := f"{end}country"]
+        if len(known) == 1:
+            shipment = {country: known[0]} | shipment
+        elif not known and not survey.postcodes and _is_at_home(shipment.get(country), survey):
+            shipment = {name: value for name, value in shipment.items() if name != country}
+    return shipment
+
+
+def _is_at_home(country: str | None, survey: Survey) -> bool:
+    return likely_zone(country, survey.timezone) == survey.timezone
