@@ -26,6 +26,7 @@ def on_disk(folder: Path) -> list[PurePosixPath]:
 
 
 def on_s3(folder: str) -> list[PurePosixPath]:
+    # Private, so pyproject.toml allows one minor version. Another client would look for credentials by other rules.
     from polars.io._expand_paths import _expand_paths
 
     found = _expand_paths(f"{folder}/**/*").collect().to_series()
