@@ -249,3 +249,11 @@ def test_a_postcode_gets_back_the_zero_that_a_spreadsheet_took(read_text):
     assert history.summary.repaired == {"destination_postcode has lost its leading zero: put back": 3}
     table = pl.DataFrame({"postcode": ["1067"], "lat": [51.06], "lon": [13.72]})
     assert history.with_postcodes(table).shipments["destination_lat"][0] == 51.06
+
+
+def test_grams_with_a_point_before_three_digits_are_not_guessed_at(read_text):
+    text = "Order;Created at;Weight (g)\nA;2025-03-03 10:00;3.839\nB;2025-03-03 10:00;250"
+    with pytest.raises(InputError, match="--decimal comma"):
+        read_text(text)
+    assert read_text(text, decimal="comma").shipments["weight_kg"].to_list() == pytest.approx([3.839, 0.25])
+    assert read_text(text.replace("(g)", "(kg)")).shipments["weight_kg"].to_list() == [3.839, 250]

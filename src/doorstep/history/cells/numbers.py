@@ -26,6 +26,9 @@ _UNITS_BY_NAME = {name: unit for unit, names in _UNIT_NAMES.items() for name in 
 _NUMBER = re.compile(r"(\(|-|\+)?(?:R?\$|[€£¥₹])?(-)?([\d.,]+)(e[+-]?\d+)?(-|\))?([a-z]+3?|[$€£¥₹%])?", re.I | re.ASCII)
 _COORDINATE = re.compile(r"(^|[_.])(lat|lon)$")
 _EITHER_COMMA = r"^\D*[1-9]\d{0,2},\d{3}[^\d.,]*$"
+_EITHER_POINT = r"^-?[1-9]\d{0,2}\.\d{3}$"
+# Nobody measures a parcel to a thousandth of these, so 3.839 may well be thousands.
+_SMALL_UNITS = ("g", "ml", "cm3")
 FLAGS = {"true": 1.0, "false": 0.0}
 _DIGITS = {
     "point": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
@@ -95,8 +98,12 @@ def as_number(
         values, decimal = values.str.replace(",", ".", literal=True).str.replace("°", "", literal=True), "point"
     elif values.dtype == pl.String and not decimal:
         commas = (other for other in neighbours if other.dtype == pl.String and other.str.contains(",").any())
-        if not ledger.row_by_row and (not is_plain or values.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").any()):
+        if not ledger.row_by_row and (not is_plain or values.str.contains(_EITHER_POINT).any()):
             decimal = decimal_mark([values]) or decimal_mark(commas)
+            if not decimal and unit in _SMALL_UNITS:
+                unclear = values.str.contains(_EITHER_POINT)
+                problem = "could have a decimal point or a thousands point. Add --decimal point or --decimal comma."
+                ledger.refuse(rows.filter(unclear), values.name, values.filter(unclear), problem)
         if not decimal and not is_plain:
             unclear = values.str.contains(_EITHER_COMMA)
             problem = "could have a decimal comma or a thousands comma. Add --decimal comma or --decimal point."
