@@ -8,11 +8,14 @@ if TYPE_CHECKING:
     from doorstep.errors import InputError as InputError
     from doorstep.evaluation.backtesting import backtest as backtest
     from doorstep.evaluation.explaining import explain as explain
+    from doorstep.forecast import Curves as Curves
     from doorstep.forecast import Forecast as Forecast
     from doorstep.history import History as History
     from doorstep.history import read as read
     from doorstep.models.bundle import load as load
+    from doorstep.models.learner import Learner as Learner
     from doorstep.models.model import Model as Model
+    from doorstep.models.registry import register as register
     from doorstep.models.training import train as train
 
 # Loaded on first use, so that `doorstep --help` does not wait for the numeric libraries.
@@ -26,6 +29,9 @@ _HOMES = {
     "load": "models.bundle",
     "backtest": "evaluation.backtesting",
     "explain": "evaluation.explaining",
+    "Learner": "models.learner",
+    "Curves": "forecast",
+    "register": "models.registry",
     "on_ray": "cluster",
 }
 __all__ = list(_HOMES)
@@ -35,3 +41,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'doorstep' has no attribute {name!r}")
     return getattr(import_module(f"doorstep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

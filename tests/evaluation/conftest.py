@@ -21,7 +21,7 @@ def history_folder(history, tmp_path_factory):
 @pytest.fixture
 def register(monkeypatch):
     """`registry.register`, undone after the test."""
-    monkeypatch.setattr(registry, "_LEARNERS", dict(registry._LEARNERS))
+    monkeypatch.setattr(registry, "_REGISTERED", {})
     return registry.register
 
 

@@ -4,6 +4,8 @@ import io
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -30,29 +32,39 @@ def test_a_model_comes_back_from_bytes_and_every_process_gets_the_same(model, hi
     assert bundle.to_bytes(first) == bundle.to_bytes(second)
 
 
-def test_saving_over_a_model_leaves_one_whole_model(tmp_path, model, shop_model):
-    model.save(tmp_path)
-    shop_model.save(tmp_path)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
-    assert doorstep.load(tmp_path).trained_until == shop_model.trained_until
+def test_a_reader_always_meets_a_whole_model_while_two_others_save(tmp_path, model):
+    def keep_saving(count):
+        conditions = replace(model.conditions, tick=model.conditions.tick + 24 * count)
+        for _ in range(20):
+            replace(model, conditions=conditions, shipment_count=count).save(tmp_path)
+
+    keep_saving(0)
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(keep_saving, count) for count in (1, 2)]
+        while not all(writer.done() for writer in writers):
+            loaded = doorstep.load(tmp_path)
+            assert loaded.conditions.tick == model.conditions.tick + 24 * loaded.shipment_count
+    assert [writer.exception() for writer in writers] == [None, None]
+    (file,) = tmp_path.iterdir()
+    assert doorstep.load(file).shipment_count in (1, 2)
 
 
-def test_another_programs_manifest_is_not_overwritten(tmp_path, model):
-    (tmp_path / "manifest.json").write_text('{"name": "my app"}')
-    with pytest.raises(doorstep.InputError, match="not a model's"):
-        model.save(tmp_path)
-    assert json.loads((tmp_path / "manifest.json").read_text()) == {"name": "my app"}
+def test_a_file_is_not_overwritten(tmp_path, model):
+    (tmp_path / "orders.csv").write_text("mine")
+    with pytest.raises(doorstep.InputError, match="is a file"):
+        model.save(tmp_path / "orders.csv")
+    assert (tmp_path / "orders.csv").read_text() == "mine"
 
 
-def test_a_damaged_or_newer_model_is_refused(tmp_path, model):
-    model.save(tmp_path)
-    arrays = next(tmp_path.glob("*.safetensors"))
-    arrays.write_bytes(arrays.read_bytes()[:-8] + b"damaged!")
-    with pytest.raises(doorstep.InputError, match="damaged"):
-        doorstep.load(tmp_path)
-    (tmp_path / "manifest.json").write_text('{"format": 99}')
+def test_a_damaged_or_newer_model_is_refused(tmp_path, model, monkeypatch):
+    whole = bundle.to_bytes(model)
+    for content in (b"", whole[:-8], whole[:5000] + b"damaged!" + whole[5008:], whole.replace(b'"F64"', b'"I64"', 1)):
+        (tmp_path / bundle.FILE).write_bytes(content)
+        with pytest.raises(doorstep.InputError, match="damaged"):
+            doorstep.load(tmp_path)
+    monkeypatch.setattr(bundle, "FORMAT", bundle.FORMAT - 1)
     with pytest.raises(doorstep.InputError, match="newer"):
-        doorstep.load(tmp_path)
+        bundle.from_bytes(whole, "memory")
 
 
 def test_predicting_with_the_default_model_never_imports_pytorch(folder):

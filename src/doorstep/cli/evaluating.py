@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.history_options import with_history
-from doorstep.cli.modelling import Arrival, ModelFolder, Options, Ray, Seed, model_options, working_on
+from doorstep.cli.modelling import working_on
+from doorstep.cli.options import Arrival, AsJson, ModelFolder, Options, Ray, Report, Seed, pairs
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
     from doorstep.evaluation.result import Backtest
     from doorstep.history import History
 
-Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page that works offline.")]
 MostQuestions = Annotated[int, typer.Option(metavar="N", help="Above this, shipments are sampled.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @partial(with_history, unread=True)
@@ -68,7 +67,7 @@ def backtest(
             protocol=protocol,
             arrival=arrival,
             seed=seed,
-            options=model_options(option),
+            options=dict(pairs(option, "--option NAME=VALUE")),
             most_questions=most_questions,
             on_questions=(lambda table: write_table(table, questions)) if questions else None,
         )

@@ -11,18 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.history_options import with_history
+from doorstep.cli.options import AlertBelow, Arrival, AsJson, AsOf, ModelFolder, Options, Ray, Seed, pairs
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
     from doorstep.history import History
-
-ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A folder that 'train' wrote.")]
-AsOf = Annotated[str | None, typer.Option(metavar="TIME", help="Default: the last moment in the history.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same result.")]
-Arrival = Annotated[str, typer.Option(metavar="delivered|first-attempt", help="What counts as arriving.")]
-AlertBelow = Annotated[float, typer.Option(metavar="CHANCE", help="At risk below this chance of being on time.")]
-Ray = Annotated[str | None, typer.Option(metavar="HOST:PORT|auto", help="Share the work over a Ray cluster.")]
-Options = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the model; see 'models'.")]
 
 
 @partial(with_history, unread=True)
@@ -41,7 +34,7 @@ def train(
     from doorstep.models import bundle, training
 
     bundle.check_destination(out)
-    options = model_options(option)
+    options = dict(pairs(option, "--option NAME=VALUE"))
     with working_on(ray):
         # The history has no name here, so that training can free it.
         trained = training.train(
@@ -89,13 +82,17 @@ def predict(
     write_table(forecast.to_frame(levels) if table is None else table, out)
 
 
-def models(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def models(as_json: AsJson = False) -> None:
     """List the models."""
     from doorstep.models.registry import learner_of, model_names
 
     listed = {}
     for name in model_names():
-        kind = learner_of(name)
+        try:
+            kind = learner_of(name)
+        except InputError as error:
+            print(error, file=sys.stderr)
+            continue
         listed[name] = {"summary": kind.SUMMARY, "parameters": kind.parameters(name), "options": kind.OPTIONS}
     if as_json:
         print(json.dumps(listed, indent=1))
@@ -104,10 +101,6 @@ def models(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
         size = f"; {about['parameters']:,} parameters" if about["parameters"] else ""
         options = " ".join(f"{option}={value}" for option, value in learner_of(name).OPTIONS.items())
         print(f"{name:15}{about['summary']}{size}" + (f" [{options}]" if options else ""))
-
-
-def model_options(given: list[str] | None) -> dict[str, str]:
-    return dict(option.partition("=")[::2] for option in given or ())
 
 
 @contextmanager

@@ -18,10 +18,10 @@ from doorstep.evaluation.questions import KEY, MOST_QUESTIONS, ask
 from doorstep.evaluation.random_split import random_split
 from doorstep.evaluation.result import BASELINES, Backtest, Run
 from doorstep.history import History, find_leaks, read
-from doorstep.history.schema import TIME
-from doorstep.models.learner import Learner, Settings
+from doorstep.history.schema import ARRIVALS, TIME
+from doorstep.models.learner import Learner, check_choice, check_seed
 from doorstep.models.registry import learner_of, register
-from doorstep.models.training import train
+from doorstep.models.training import checked_options, train
 from doorstep.progress import track
 
 PROTOCOLS = {"forward": rolling_folds, "random": random_split}
@@ -57,10 +57,11 @@ def backtest(
     them. `compare` holds your own answers by name, each a file or a frame. `on_questions` is given the questions,
     without their outcomes, before any training.
     """
-    Settings(seed=seed, arrival=arrival)
+    check_seed(seed)
+    check_choice("arrival", arrival, ARRIVALS)
     history, compare = read(history), compare or {}
-    if isinstance(protocol, str) and protocol not in PROTOCOLS:
-        raise InputError(f'The protocol is {" or ".join(PROTOCOLS)}, not "{protocol}".')
+    if isinstance(protocol, str):
+        check_choice("protocol", protocol, PROTOCOLS)
     plan = (PROTOCOLS[protocol] if isinstance(protocol, str) else protocol)(history, arrival, folds)
     names = [models] if isinstance(models, str) else list(dict.fromkeys(models or _default_models(history, plan[0])))
     recipes = _recipes(names, options or {})
@@ -131,14 +132,14 @@ def _recipes(names: Sequence[str], shared: Mapping[str, Any]) -> dict[str, tuple
     """The kind of model and the options behind each name."""
     recipes, used = {}, set()
     for name in names:
-        kind, _, own = name.partition(":")
+        kind, _, own = name.partition(":") if isinstance(name, str) else (name, "", "")
         known = learner_of(kind).OPTIONS
         chosen = {option: value for option, value in shared.items() if option in known}
         used |= set(chosen)
         chosen |= dict(option.partition("=")[::2] for option in own.split(",") if option)
         if unknown := set(chosen) - set(known):
             raise InputError(f'The model {kind} has no option "{min(unknown)}". "doorstep models" lists the options.')
-        recipes[name] = kind, chosen
+        recipes[name] = kind, checked_options(kind, chosen)
     if unused := set(shared) - used:
         raise InputError(f'None of {", ".join(names)} has an option "{min(unused)}". "doorstep models" lists them.')
     return recipes

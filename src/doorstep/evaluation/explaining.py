@@ -18,7 +18,7 @@ from doorstep.evaluation.metrics import answered, scored, summarise
 from doorstep.evaluation.pairing import Comparison
 from doorstep.evaluation.questions import KEY, ask
 from doorstep.history import read
-from doorstep.models.learner import Settings
+from doorstep.models.learner import check_seed
 from doorstep.models.model import Model
 from doorstep.models.training import train
 
@@ -76,7 +76,7 @@ def explain(
     history, arrival = read(history), model.settings.arrival
     if shipment is not None:
         return journeys(model, history, [str(shipment)])[0]
-    Settings(seed=seed)
+    check_seed(seed)
     if most_questions < 100:
         raise InputError(f"Allow at least 100 questions; got {most_questions}.")
     cohort = finished_cohorts(history, arrival)[0].filter(col("created_at") > model.trained_until)

@@ -1,8 +1,6 @@
-"""A saved model: a folder with a JSON manifest and one safetensors file. Nothing in it is ever run."""
+"""A saved model: one safetensors file, which holds a JSON manifest, the arrays and a checksum. Nothing in it is ever run."""
 
 import json
-import os
-import tempfile
 from dataclasses import asdict, fields
 from datetime import datetime
 from pathlib import Path
@@ -22,64 +20,31 @@ from doorstep.models.learner import Settings
 from doorstep.models.model import Model
 from doorstep.models.nowcast import PROBE, Nowcast
 from doorstep.models.registry import learner_of
+from doorstep.saving import write_atomically
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+FILE = "doorstep.safetensors"
 Arrays = dict[str, np.ndarray]
 _NOWCAST_ARRAYS = ("shapes", "unrest", "lasting", "hazards", "hours")
 
 
 def save(model: Model, folder: Path) -> None:
-    """The manifest names its arrays and is replaced last, so a reader or a crash never meets half a model."""
+    """One file is replaced in one step, so a reader, a crash or a second writer never meets half a model."""
     check_destination(folder)
-    survey = {field.name: getattr(model.survey, field.name) for field in fields(Survey)}
-    arrays = {f"survey.{name}": survey.pop(name) for name in ("stale_hours", "weeks")}
-    arrays |= {f"learner.{name}": array for name, array in model.learner.arrays.items()}
-    arrays |= {f"conditions.{name}": array for name, array in pack_conditions(model.conditions).items()}
-    content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-    manifest = {
-        "format": FORMAT,
-        "arrays": _file_name(content),
-        "trained_until": model.trained_until.isoformat(),
-        "shipment_count": model.shipment_count,
-        "settings": asdict(model.settings),
-        "survey": survey,
-        "learner": model.learner.facts,
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    _replace(folder / _file_name(content), content)
-    _replace(folder / MANIFEST, json.dumps(manifest, indent=1).encode())
-    for old in folder.glob("arrays-*.safetensors"):
-        if old.name != manifest["arrays"]:
-            old.unlink()
+    write_atomically(folder / FILE, to_bytes(model))
 
 
 def check_destination(folder: Path) -> None:
-    """Only a model is ever overwritten."""
     if folder.is_file():
-        raise InputError(f"{folder} is a file, and a model is a folder. Choose another path.")
-    if (folder / MANIFEST).exists() and b'"arrays": "arrays-' not in (folder / MANIFEST).read_bytes():
-        raise InputError(f"{folder} holds a {MANIFEST} that is not a model's. Choose another folder.")
+        raise InputError(f"{folder} is a file, and a model is saved in a folder. Choose another path.")
 
 
 def load(path: str | Path) -> Model:
-    """Open a model that `Model.save` or `doorstep train` wrote."""
-    folder = Path(path)
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder} is not a model: it has no {MANIFEST}. Make one with `doorstep train`.")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format"] > FORMAT:
-            raise InputError(f"{folder} was saved in format {manifest['format']}, by a newer Doorstep. Upgrade.")
-        content = (folder / Path(manifest["arrays"]).name).read_bytes()
-        # Kernels do not check bounds, so damaged arrays must never reach them.
-        if _file_name(content) != manifest["arrays"]:
-            raise ValueError("its arrays do not match their checksum")
-        return _model(manifest, safetensors.numpy.load(content))
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
-        raise InputError(f"The model in {folder} is damaged ({error}). Restore it, or train it again.") from error
+    """Open a model that `Model.save` or `doorstep train` wrote: its folder, or the file in that."""
+    file = Path(path) if Path(path).suffix == ".safetensors" and Path(path).is_file() else Path(path, FILE)
+    if not file.is_file():
+        raise InputError(f"{path} is not a model: it has no {FILE}. Make one with `doorstep train`.")
+    return from_bytes(file.read_bytes(), str(path))
 
 
 def to_bytes(model: Model) -> bytes:
@@ -168,16 +133,3 @@ def _checksum(arrays: Arrays) -> np.ndarray:
         digest.update(f"{name}{array.dtype}{array.shape}".encode())
         digest.update(array.tobytes())
     return np.frombuffer(digest.digest(), np.uint8)
-
-
-def _file_name(content: bytes) -> str:
-    return f"arrays-{xxhash.xxh3_64_hexdigest(content)}.safetensors"
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch, Path(scratch, path.name).open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-        file.close()
-        Path(file.name).replace(path)

@@ -1,6 +1,7 @@
 """What a model has to provide. Features, conditions, saving and serving are the same for all of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -27,11 +28,19 @@ class Settings:
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name, value, choices in (("arrival", self.arrival, ARRIVALS), ("clock", self.clock, CLOCKS)):
-            if value not in choices:
-                raise InputError(f'The {name} is {" or ".join(choices)}, not "{value}".')
-        if not 0 <= self.seed < 2**31:
-            raise InputError(f"The seed is a whole number from 0 to {2**31 - 1}, not {self.seed}.")
+        check_choice("arrival", self.arrival, ARRIVALS)
+        check_choice("clock", self.clock, CLOCKS)
+        check_seed(self.seed)
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f'The {name} is {" or ".join(choices)}, not "{value}".')
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**31:
+        raise InputError(f"The seed is a whole number from 0 to {2**31 - 1}, not {seed}.")
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ def folds_of(rows: Rows, folds: int) -> Ints:
 class Learner(ABC):
     """A fitted model is data: `facts` must be JSON, and `arrays` are saved as safetensors."""
 
-    SUMMARY: ClassVar[str]
+    SUMMARY: ClassVar[str] = ""
     # Options and their defaults, which also give their types.
     OPTIONS: ClassVar[dict[str, Any]] = {}
     # Whether answers follow the nowcast. The curves of such a model share one row of `hours`.

@@ -29,6 +29,7 @@ from doorstep.forecast import ENDED, NO_ANSWER, OPEN, PLAIN_HOURS, QUESTION, STA
 from doorstep.history import History, parse_moment, read, read_table
 from doorstep.history.schema import TEXT, TIME
 from doorstep.history.spreadsheets import unescaped_ids
+from doorstep.models.checking import checked_curves
 from doorstep.models.conditions import TICK_HOURS, Conditions, Replay, first_conditions, tick_before
 from doorstep.models.learner import Learner, Settings
 from doorstep.models.nowcast import Nowcast
@@ -168,7 +169,7 @@ class Model:
                 yield running.popleft().result()
 
     def _curves(self, rows: Rows, nowcast: Nowcast | None) -> tuple[Records, Curves]:
-        curves = self.learner.curves(rows)
+        curves = checked_curves(self.learner, rows)
         if nowcast:
             curves = nowcast.correct(curves, rows.states)
         return _questions(rows.states, curves.hours, curves.hazard, self.learner.KEEPS_OPEN_HOURS), curves
@@ -221,6 +222,8 @@ class _Gathered:
     def _array(self, name: str, like: Floats) -> Floats:
         if name not in self._arrays:
             self._arrays[name] = np.empty((self._rows, *like.shape[1:]), np.float32)
+        if self._arrays[name].shape[1:] != like.shape[1:]:
+            raise InputError("A model's curves must have the same number of knots every time. See docs/own-model.md.")
         return self._arrays[name]
 
 

@@ -22,8 +22,9 @@ from doorstep.features.survey import Survey
 from doorstep.features.timeline import FIRST_FAILURE, Timeline
 from doorstep.features.weeks import learn_weeks
 from doorstep.history import History, parse_moment, read
+from doorstep.models.checking import try_out
 from doorstep.models.conditions import Conditions, Replay, first_conditions, tick_before, usual_turnover
-from doorstep.models.learner import Examples, Learner, Settings
+from doorstep.models.learner import Examples, Settings
 from doorstep.models.model import Model
 from doorstep.models.nowcast import Nowcast
 from doorstep.models.registry import learner_of
@@ -49,7 +50,7 @@ def train(
 ) -> Model:
     """Learn from all that the history knew at `as_of`, by default its last moment."""
     kind = learner_of(model)
-    settings = Settings(model, seed, arrival, clock, _options(model, kind, options or {}))
+    settings = Settings(model, seed, arrival, clock, checked_options(model, options or {}))
     history = read(history)
     if as_of is not None:
         history = history.as_of(parse_moment(as_of, history.timezone))
@@ -73,6 +74,9 @@ def train(
     replay = Replay(timeline, first_conditions(timeline, usual_turnover(timeline, to_hours(now))))
     examples, earlier = _examples(replay, to_hours(now), quiet=kind.LEARNS_QUIET_MOMENTS)
     learner = kind.fit(examples, settings)
+    if not isinstance(learner, kind):
+        raise InputError(f"{kind.__name__}.fit must return cls(facts, arrays). See docs/own-model.md.")
+    try_out(learner, examples.rows.take(np.linspace(0, len(examples) - 1, 100, dtype=np.int64)))
     del examples
     if kind.FOLLOWS_DRIFT:
         earlier.nowcast = Nowcast()
@@ -85,15 +89,16 @@ def train(
     return trained
 
 
-def _options(model: str, kind: type[Learner], given: dict[str, Any]) -> dict[str, Any]:
-    options = dict(kind.OPTIONS)
+def checked_options(model: str, given: dict[str, Any]) -> dict[str, Any]:
+    """All of a model's options, in the types of their defaults."""
+    options = dict(learner_of(model).OPTIONS)
     for name, value in given.items():
         if name not in options:
             raise InputError(f'The model {model} has no option "{name}". It has: {", ".join(options) or "none"}.')
         try:
             is_flag = isinstance(options[name], bool)
             options[name] = (
-                {"true": True, "false": False}[str(value).lower()] if is_flag else type(options[name])(value)
+                {"true": True, "false": False}[str(value).lower()] if is_flag else type(options[name])(str(value))
             )
         except (KeyError, ValueError, TypeError):
             raise InputError(f'The option {name} takes a value like {options[name]}, not "{value}".') from None
