@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.evaluating import AsJson, Report
 from doorstep.cli.history_options import with_history
-from doorstep.cli.modelling import Seed
+from doorstep.cli.options import AsJson, Report, Seed
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:

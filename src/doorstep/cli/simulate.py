@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.modelling import Seed
+from doorstep.cli.options import Seed
 
 if TYPE_CHECKING:
     from doorstep.history import History

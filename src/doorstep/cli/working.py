@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from doorstep.cli.modelling import AlertBelow
+from doorstep.cli.options import AlertBelow
 from doorstep.cli.serving import DATABASE, Database, LiveModel, Now, Port, RetentionDays, open_tracker
 from doorstep.errors import InputError
 

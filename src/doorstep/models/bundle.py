@@ -1,4 +1,4 @@
-"""A saved model: one safetensors file, which holds a JSON manifest, the arrays and a checksum. Nothing in it is ever run."""
+"""A saved model: one safetensors file, with a JSON manifest, the arrays and a checksum. Nothing in it is ever run."""
 
 import json
 from dataclasses import asdict, fields
