@@ -1,6 +1,5 @@
 """`quote`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,17 +37,12 @@ def quote(
     as_json: AsJson = False,
 ) -> None:
     """Promise a delivery date for one shipment or a cart."""
-    import orjson
-
     from doorstep.history import parse_moment
+    from doorstep.json_text import parse_json, print_json
     from doorstep.models.bundle import load
     from doorstep.promise import Checkout
 
-    try:
-        body = orjson.loads(request.read_text("utf-8-sig")) if request else {}
-        orjson.dumps(body)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{request} cannot be read as JSON: {error}.") from None
+    body = parse_json(request.read_bytes(), str(request)) if request else {}
     if not isinstance(body, dict):
         raise InputError(f'{request} must hold one object, like {{"destination_postcode": "10115"}}.')
     loaded = load(model)
@@ -65,7 +59,7 @@ def quote(
     checkout = Checkout(loaded)
     answer = checkout.cart(**body) if "parcels" in body else checkout.quote(**body)
     if as_json:
-        sys.stdout.buffer.write(orjson.dumps(answer, option=orjson.OPT_INDENT_2 | orjson.OPT_UTC_Z) + b"\n")
+        print_json(answer)
     elif "parcels" in body:
         parts = [_told(f"Parcel {index}", parcel) for index, parcel in enumerate(answer["parcels"])]
         print("\n\n".join(parts + [_told(f"Order {one['order_id'] or 'complete'}", one) for one in answer["orders"]]))
