@@ -56,8 +56,8 @@ def is_left_out(example):
 
 
 def commands_in(block):
-    """Each line as its words, without comments, redirection or a crontab's times."""
-    for line in block.replace("\\\n", " ").splitlines():
+    """Each command as its words, without comments, redirection or a crontab's times. Indented lines continue one."""
+    for line in re.sub(r"\\?\n +|\\\n", " ", block).splitlines():
         if found := re.match(r"(?:[\d*,/ ]{10,})?((?:doorstep|curl|pip) .*)", line):
             words = shlex.split(found[1], comments=True)
             yield next((words[:at] for at, word in enumerate(words) if word in (">", ">>", "|", "&")), words)
@@ -171,6 +171,8 @@ class Reader:
             Path("dead.jsonl").write_text(out)
 
     def curl(self, words):
+        if not self.services:
+            self.doorstep(["serve", "model"])
         address = next(word for word in words if "localhost" in word)
         body = words[words.index("-d") + 1] if "-d" in words else None
 
