@@ -76,7 +76,8 @@ def train(
     learner = kind.fit(examples, settings)
     if not isinstance(learner, kind):
         raise InputError(f"{kind.__name__}.fit must return cls(facts, arrays). See docs/own-model.md.")
-    try_out(learner, examples.rows.take(np.linspace(0, len(examples) - 1, 100, dtype=np.int64)))
+    if not kind.__module__.startswith("doorstep."):
+        try_out(learner, examples.rows.take(np.linspace(0, len(examples) - 1, 100, dtype=np.int64)))
     del examples
     if kind.FOLLOWS_DRIFT:
         earlier.nowcast = Nowcast()
