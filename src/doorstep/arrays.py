@@ -1,5 +1,6 @@
 """Array types, and the one way in which kernels are compiled."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ def kernel(function: Function) -> Function:
     """Compile a loop over arrays, so that one piece of code serves one row and a million. Cached on disk."""
     import numba
 
+    _announce_compiling()
     users_choice = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = _cache_folder(users_choice)  # type: ignore[attr-defined]
     try:
@@ -50,6 +52,26 @@ def threads() -> int:
     import numba
 
     return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@cache
+def _announce_compiling() -> None:
+    """Like a progress bar, only at a terminal."""
+    from numba.core import event
+
+    @cache
+    def say() -> None:
+        print("Compiling for this machine. That happens once, and takes up to half a minute.", file=sys.stderr)
+
+    class Announcer(event.Listener):
+        def on_start(self, started: Any) -> None:
+            if started.data["dispatcher"].py_func.__module__.startswith("doorstep") and sys.stderr.isatty():
+                say()
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())
 
 
 @cache

@@ -1,6 +1,6 @@
 """Fitting the hazard networks. Only training imports PyTorch."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,17 +45,61 @@ SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
-# Older examples count for less, by a half-life that grows with the history,
-# and the forecast's level is that of the later weeks.
+# Examples fade with a half-life that grows with the history, between these. The forecast's level is the later weeks'.
 EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = (45.0, 300.0), 60.0
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """What the members minimise. From `inputs` on, each tensor has one entry an example."""
+
+    weights: dict[str, Tensor]
+    # 1 where a member may read a static input. Each does without some lane statistics, so that their errors differ.
+    shown: Tensor
+    draws: Tensor
+    sparsity: float
+    no_wait: float
+    inputs: list[Tensor]
+    wait: Tensor
+    arrived: Tensor
+    failed: Tensor
+    week: Tensor
+    weight: Tensor
+    fold: Tensor
+
+    def losses(self, batch: Tensor, noise: Tensor | float = 0.0) -> Tensor:
+        """Of shape (members, rows)."""
+        weights = self.weights | {"static": self.weights["static"] * self.shown}
+        static, events = (values.index_select(0, batch) for values in self.inputs)
+        static += noise * self.draws.index_select(0, batch % _NOISE_ROWS)
+        outputs = forward(weights, [static, events], len(weights["out"]), torch.relu)
+        # Each week has a delay of its own, or the networks would tell slow weeks by whatever gives the date away.
+        delay = weights["delays"][self.week[batch]] * DELAY_STEP
+        outcomes = self.wait[batch], self.no_wait, self.arrived[batch], self.failed[batch]
+        return self.weight[batch] * _surprise(outputs, delay, *outcomes)
+
+    def __call__(self, batch: Tensor) -> Tensor:
+        weights, members = self.weights, len(self.weights["out"])
+        noise = weights["noise"].detach().clamp(0, MOST_NOISE)
+        # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
+        first = torch.cat([weights["static"] * self.shown, weights["events"]])
+        sizes = (first.square().sum(1) / members + 1e-8).sqrt()
+        penalty = self.sparsity * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum()
+        penalty += DELAY_RIDGE * weights["delays"].square().mean()
+        losses = self.losses(batch, noise)
+        held_out = self.fold[batch] == torch.arange(members, device=batch.device)[:, None]
+        # Shipments that share a van or a day share their luck, and their static numbers let a network learn it by
+        # heart. So the noise on those follows how much worse the members do on the rows that they hold out.
+        gaps = ((losses * held_out).sum(0) - losses.mean(0) * held_out.any(0)).detach() * FOLDS / (members - 1)
+        return (losses * ~held_out).mean() + penalty + (weights["noise"] - NOISE_A_GAP * gaps.mean()).square()
 
 
 def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
-    rows, device, generator = examples.rows, best_device(), torch.Generator().manual_seed(seed)
+    device, generator = best_device(), torch.Generator().manual_seed(seed)
+    rows = _partly_blind(examples.rows, seed)
     shipments = len(np.unique(rows.states["shipment"]))
     members = FOLDS if shipments < 30_000 else FOLDS // 3
-    rows = _partly_blind(rows, seed)
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
     fitted = (
@@ -69,65 +113,29 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
         return torch.as_tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=device)
 
     inputs = [tensor(to_inputs(rows, arrays)) for arrays in fitted]
-    wait, arrived, failed, week = map(tensor, (waits, examples.arrived, examples.failed, weeks))
-    weight, fold, member = map(tensor, (_row_weights(examples), folds_of(rows, FOLDS), np.arange(members)[:, None]))
     weights = _first_weights([values.shape[1] for values in inputs], members, generator)
-    # Each week has a delay of its own, or the networks would tell slow weeks by whatever gives the date away.
-    weights["delays"] = torch.zeros(len(recency))
-    weights["noise"] = torch.zeros(())
-    weights = {name: values.to(device).requires_grad_() for name, values in weights.items()}
-    # Each member does without some of the lane statistics, so that their errors differ and average out.
     is_lane = torch.tensor([name in lanes.NAMES for name in input_sources(rows, fitted[0])], dtype=torch.bool)
     hidden = is_lane[:, None] & (torch.rand(len(is_lane), members, generator=generator) < 0.1)
-    shown = (~hidden).repeat_interleave(BRANCH_WIDTH, 1).float().to(device)
-    weights["static"].data *= shown
-
-    draws = torch.randn(_NOISE_ROWS, len(shown), generator=generator).to(device)
+    shown = (~hidden).repeat_interleave(BRANCH_WIDTH, 1).float()
+    draws = torch.randn(_NOISE_ROWS, len(shown), generator=generator)
     draws[:, len(fitted[0]["input_columns"]) :] = 0
-
-    def losses(batch: Tensor, noise: Tensor | float = 0.0) -> Tensor:
-        static, events = (values.index_select(0, batch) for values in inputs)
-        static += noise * draws.index_select(0, batch % _NOISE_ROWS)
-        outputs = forward(weights | {"static": weights["static"] * shown}, [static, events], members, torch.relu)
-        delay = weights["delays"][week[batch]] * DELAY_STEP
-        return weight[batch] * _surprise(
-            outputs, delay, wait[batch], facts["first_knot"], arrived[batch], failed[batch]
-        )
-
-    strength = SPARSITY * max(0.4, (3000 / shipments) ** 0.5, 3000 / shipments)
-
-    def training_loss(batch: Tensor) -> Tensor:
-        # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
-        sizes = (torch.cat([weights["static"] * shown, weights["events"]]).square().sum(1) / members + 1e-8).sqrt()
-        noise = weights["noise"].detach().clamp(0, MOST_NOISE)
-        penalty = (
-            strength * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum()
-            + DELAY_RIDGE * weights["delays"].square().mean()
-        )
-        found, held_out = losses(batch, noise), fold[batch] == member
-        # Shipments that share a van or a day share their luck, and their static numbers let a network learn it by
-        # heart. So those get as much noise as the members do worse on the rows that they hold out.
-        gaps = ((found * held_out).sum(0) - found.mean(0) * held_out.any(0)).detach() * FOLDS / (members - 1)
-        return (found * ~held_out).mean() + penalty + (weights["noise"] - NOISE_A_GAP * gaps.mean()).square()
-
-    checked = []
-    for k in range(members):
-        held_out = torch.nonzero(fold == k)[:, 0]
-        checked.append(
-            held_out[torch.randperm(len(held_out), generator=generator)[: CHECKED_ROWS // members].to(device)]
-        )
-    epoch = len(rows) // BATCH_SIZE
-    steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2000)))
-    interval = int(np.clip(epoch, 40, steps // 16))
-    recipe = Recipe(
-        BATCH_SIZE, 1e-2, steps, interval, 5, weight_decay=0.02, averaged_steps=interval, halving_steps=steps / 3
+    weights |= {"static": weights["static"] * shown, "delays": torch.zeros(len(recency)), "noise": torch.zeros(())}
+    weights = {name: values.to(device).requires_grad_() for name, values in weights.items()}
+    sparsity = SPARSITY * max(0.4, (3000 / shipments) ** 0.5, 3000 / shipments)
+    by_row = waits, examples.arrived, examples.failed, weeks, _row_weights(examples), folds_of(rows, FOLDS)
+    objective = _Objective(
+        weights, shown.to(device), draws.to(device), sparsity, facts["first_knot"], inputs, *map(tensor, by_row)
     )
+    held_out = [torch.nonzero(objective.fold == k)[:, 0] for k in range(members)]
+    checked = [
+        own[torch.randperm(len(own), generator=generator)[: CHECKED_ROWS // members].to(device)] for own in held_out
+    ]
     facts["steps"] = descend(
         list(weights.values()),
-        training_loss,
-        lambda: sum(float(losses(batch)[k].sum()) for k, batch in enumerate(checked) if len(batch)),
+        objective,
+        lambda: sum(float(objective.losses(batch)[k].sum()) for k, batch in enumerate(checked) if len(batch)),
         rows=len(rows),
-        recipe=recipe,
+        recipe=_recipe(len(rows)),
         seed=seed,
     )
     arrays = {name: values.detach().cpu().numpy() for name, values in weights.items()}
@@ -138,6 +146,15 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
         arrays[branch] = arrays[branch][is_used]
         arrays |= {f"{branch}.{name}": values for name, values in only_inputs(scaling, is_used).items()}
     return facts, arrays | {"hours": hours}
+
+
+def _recipe(rows: int) -> Recipe:
+    epoch = rows // BATCH_SIZE
+    steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2000)))
+    every = int(np.clip(epoch, 40, steps // 16))
+    return Recipe(
+        BATCH_SIZE, 1e-2, steps, every, patience=5, weight_decay=0.02, averaged_steps=every, halving_steps=steps / 3
+    )
 
 
 def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arrived: Tensor, failed: Tensor) -> Tensor:
