@@ -24,14 +24,21 @@ class Tallies:
     def make_room(self, keys: int, day: float) -> None:
         """Before adding up to this many new keys."""
         if 4 * (self.used + keys) > 3 * len(self.slots):
-            self.slots, self.used = _rehash(self.slots, 1 << int(1.5 * (self.used + keys)).bit_length(), day)
+            old, self.slots = self.slots, np.zeros(1 << int(1.5 * (self.used + keys)).bit_length(), SLOT)
+            self.used = _move(old, self.slots, day)
 
     def entries(self) -> Records:
         return self.slots[self.slots["key"] != 0]
 
     @classmethod
     def of(cls, entries: Records, day: float) -> "Tallies":
-        return cls(*_rehash(entries, 1 << (3 * len(entries) // 2 + 8).bit_length(), day))
+        # NumPy asks for large pages, which a kernel's own arrays do not get and scattered look-ups need.
+        slots = np.zeros(1 << (3 * len(entries) // 2 + 8).bit_length(), SLOT)
+        return cls(slots, _move(entries, slots, day))
+
+    def __deepcopy__(self, _: object) -> "Tallies":
+        """As bytes, since NumPy copies records field by field."""
+        return Tallies(self.slots.view(np.uint8).copy().view(SLOT), self.used)
 
 
 @subkernel
@@ -78,10 +85,11 @@ def add(slots: Records, key: int, day: float, value: float, weight: float, step:
 
 
 @kernel
-def _rehash(old: Records, size: int, day: float) -> tuple[Records, int]:
-    slots, used = np.zeros(size, SLOT), 0
+def _move(old: Records, slots: Records, day: float) -> int:
+    """Returns the number of keys that are not yet forgotten."""
+    used = 0
     for slot in old:
         if slot["key"] != 0 and _faded(slot, day)[:2] != (0.0, 0.0):
             slots[_find(slots, slot["key"])] = slot
             used += 1
-    return slots, used
+    return used

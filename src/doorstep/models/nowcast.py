@@ -11,7 +11,7 @@ come of it:
 - The more the pace has moved, the more it may move again before the shipment arrives, and the wider the forecast.
 """
 
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,7 +25,7 @@ from doorstep.features.timeline import FIRST_FAILURE, Timeline
 from doorstep.forecast import Curves, along
 from doorstep.history.schema import STATUSES
 
-PACE_HALF_LIFE_DAYS, SHAPE_HALF_LIFE_DAYS, UNREST_HALF_LIFE_DAYS = 3.0, 40.0, 180.0
+PACE_HALF_LIFE_DAYS, SHAPE_HALF_LIFE_DAYS, UNREST_HALF_LIFE_DAYS = 3.0, 80.0, 180.0
 # How many expected arrivals it takes for a count to weigh as much as what it falls back on.
 SHAPE_STRENGTH, STAGE_STRENGTH = 60.0, 150.0
 _STRENGTHS = {"network": 60, "service": 25, "wide": 40, "middle": 15, "origin_middle": 100, "origin": 40, "area": 20}
@@ -81,7 +81,7 @@ class Nowcast:
     def frozen(self) -> "Nowcast":
         """A copy that goes on correcting as now, while this one moves on."""
         frozen = copy(self)
-        frozen.paces = Tallies(self.paces.slots.view(np.uint8).copy().view(self.paces.slots.dtype))
+        frozen.paces = deepcopy(self.paces)
         return frozen
 
     def watch(self, timeline: Timeline, states: Records, curves: Curves) -> None:

@@ -1,5 +1,6 @@
 """Fitting the hazard networks. Only training imports PyTorch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,14 +40,14 @@ EVENT_FEATURES = {
     "reason",
 }
 BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
-BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS = 512, 6, 14, 12_000
+BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS, _CHUNK = 512, 6, 14, 12_000, 50_000
 SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
 # Examples fade with a half-life that grows with the history, between these. The forecast's level is the later weeks'.
-EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = (45.0, 300.0), 60.0
+EXAMPLE_HALF_LIFE_DAYS, LEVEL_HALF_LIFE_DAYS = (45.0, 150.0), 60.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class _Objective:
     def losses(self, batch: Tensor, noise: Tensor | float = 0.0) -> Tensor:
         """Of shape (members, rows)."""
         weights = self.weights | {"static": self.weights["static"] * self.shown}
-        static, events = (values.index_select(0, batch) for values in self.inputs)
+        static, events = (values.index_select(0, batch).float() for values in self.inputs)
         static += noise * self.draws.index_select(0, batch % _NOISE_ROWS)
         outputs = forward(weights, [static, events], len(weights["out"]), torch.relu)
         # Each week has a delay of its own, or the networks would tell slow weeks by whatever gives the date away.
@@ -97,14 +98,15 @@ class _Objective:
 def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Each member holds out its own fold of days, which stops the training and later starts the recalibration."""
     device, generator = best_device(), torch.Generator().manual_seed(seed)
-    rows = _partly_blind(examples.rows, seed)
+    rows, random = examples.rows, np.random.default_rng(seed)
     shipments = len(np.unique(rows.states["shipment"]))
     members = FOLDS if shipments < 30_000 else FOLDS // 3
     names = {*number_names(examples.survey), *category_labels(examples.survey)}
+    sample = _partly_blind(rows.take(slice(None, None, len(rows) // _CHUNK + 1)), random)
     # Following the last few days is left to the nowcast, which does it without waiting for slow parcels to arrive.
     fitted = (
-        fit_inputs(rows, without={*EVENT_FEATURES, *lanes.REGIONS_LATELY}),
-        fit_inputs(rows, without=names - EVENT_FEATURES),
+        fit_inputs(sample, without={*EVENT_FEATURES, *lanes.REGIONS_LATELY}),
+        fit_inputs(sample, without=names - EVENT_FEATURES),
     )
     waits, facts, hours = _time_scale(examples)
     weeks, recency = _weeks(examples)
@@ -112,7 +114,7 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     def tensor(array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=device)
 
-    inputs = [tensor(to_inputs(rows, arrays)) for arrays in fitted]
+    inputs = [values.to(device) for values in _inputs(rows, fitted, random)]
     weights = _first_weights([values.shape[1] for values in inputs], members, generator)
     is_lane = torch.tensor([name in lanes.NAMES for name in input_sources(rows, fitted[0])], dtype=torch.bool)
     hidden = is_lane[:, None] & (torch.rand(len(is_lane), members, generator=generator) < 0.1)
@@ -202,13 +204,23 @@ def _row_weights(examples: Examples) -> Floats:
     return weights / weights.mean()
 
 
-def _partly_blind(rows: Rows, seed: int) -> Rows:
+def _inputs(rows: Rows, fitted: Sequence[dict[str, np.ndarray]], random: np.random.Generator) -> list[Tensor]:
+    """For each branch. In half precision and piece by piece, or they would take more memory than all else."""
+    inputs = [torch.empty(len(rows), len(input_sources(rows, arrays)), dtype=torch.float16) for arrays in fitted]
+    for start in range(0, len(rows), _CHUNK):
+        part = _partly_blind(rows.take(slice(start, start + _CHUNK)), random)
+        for values, arrays in zip(inputs, fitted, strict=True):
+            values[start : start + _CHUNK] = torch.from_numpy(to_inputs(part, arrays))
+    return inputs
+
+
+def _partly_blind(rows: Rows, random: np.random.Generator) -> Rows:
     """A quote sees nothing of the courier's round, and an export of open orders sees none of its deliveries.
 
     A checkout may not know the carrier yet, and should then get the average one.
     """
     names, numbers = number_names(rows.timeline.survey), rows.numbers.copy()
-    draws = np.random.default_rng(seed).random(len(rows))
+    draws = random.random(len(rows))
     for hidden, share in ((load.CARRIED, 0.04), (load.DELIVERED, 0.08)):
         numbers[np.ix_(draws < share, np.isin(names, hidden))] = np.nan
     codes = rows.codes.copy()
