@@ -41,7 +41,7 @@ EVENT_FEATURES = {
 }
 BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
 BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS, _CHUNK = 512, 6, 14, 12_000, 50_000
-SPARSITY, DELAY_RIDGE, DELAY_STEP = 0.0016, 0.003, 0.3
+SPARSITY, DELAY_RIDGE, DELAY_STEP, MOST_QUIET_WEIGHT = 0.0016, 0.003, 0.3, 2.5
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 6.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
@@ -196,9 +196,9 @@ def _weeks(examples: Examples) -> tuple[np.ndarray, Floats]:
 
 
 def _row_weights(examples: Examples) -> Floats:
-    """Quiet moments together weigh no more than scans, however many were drawn."""
+    """Quiet moments together weigh at most so many times as much as scans, however many were drawn."""
     quiet = examples.quiet
-    weights = np.where(quiet, min((~quiet).sum() / max(quiet.sum(), 1), 1), 1)
+    weights = np.where(quiet, min(MOST_QUIET_WEIGHT * (~quiet).sum() / max(quiet.sum(), 1), 1), 1)
     days = (examples.now - examples.rows.states["as_of"]) / 24
     weights = weights * 0.5 ** (days / np.clip(0.75 * days.max(), *EXAMPLE_HALF_LIFE_DAYS))
     return weights / weights.mean()
