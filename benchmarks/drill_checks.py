@@ -112,7 +112,7 @@ def _answers(outcome: Outcome, exported: Path) -> dict[str, Verdict]:
     states = states_at(encode(history, model.survey), np.arange(count), np.full(count, to_hours(moment)))
     truth = history.shipments.select(
         "shipment_id",
-        status=pl.Series(STATUSES).gather(states["status"]),
+        status=pl.Series(STATUSES).gather(np.where(states["ending"], states["ending"], states["status"])),
         scanned_at=pl.Series(states["occurred_at"]),
         ended_at=pl.Series(np.where(np.isfinite(states["ended_at"]), states["ended_at"], np.nan), nan_to_null=True),
     )

@@ -68,7 +68,7 @@ def own_model(monkeypatch):
             taught.append(examples)
             return super().fit(examples, settings)
 
-    monkeypatch.setitem(registry._LEARNERS, "own", Own)
+    monkeypatch.setitem(registry._REGISTERED, "own", Own)
     return taught
 
 

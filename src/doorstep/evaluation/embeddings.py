@@ -44,7 +44,7 @@ class EmbeddingMap:
 
 
 def embedding_maps(model: Model) -> dict[str, EmbeddingMap]:
-    """For each category that the model has vectors for. Labels that it never learned from are left out."""
+    """For each category that the model has vectors for. A label that needs none of its own lies at zero."""
     survey, maps = model.survey, {}
     learned, labels = model.learner.embeddings(survey), category_labels(survey)
     for name in (name for name in MAPPED if name in learned):
@@ -53,8 +53,8 @@ def embedding_maps(model: Model) -> dict[str, EmbeddingMap]:
             seen = (survey.is_learned & ~survey.is_ending) | np.equal(STATUSES, "created")
         else:
             seen = np.arange(len(vectors)) > 0
-        codes = np.flatnonzero(seen & vectors.any(axis=1))
-        if len(codes) >= FEWEST_LABELS:
+        codes = np.flatnonzero(seen)
+        if len(codes) >= FEWEST_LABELS and vectors[codes].any():
             centred = vectors[codes] - vectors[codes].mean(0)
             centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
             maps[name] = EmbeddingMap([labels[name][code] for code in codes], centred @ centred.T)
