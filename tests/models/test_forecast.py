@@ -135,3 +135,10 @@ def test_impossible_questions_are_refused_with_the_cause(forecast):
 def test_a_forecast_kept_at_a_few_levels_is_the_same_there(any_model, history, questions, forecast):
     lean = any_model.predict(history, queries=questions.drop("ended_at"), levels=[0.9, 0.1])
     assert np.abs(lean.quantiles([0.1, 0.9]) - forecast.quantiles([0.1, 0.9])).max() <= np.timedelta64(1, "s")
+
+
+def test_an_answer_is_the_same_to_the_bit_whatever_else_is_asked(model, history, trained_until):
+    asked = model.predict(history, as_of=trained_until).to_frame().select("shipment_id", "as_of")
+    together = model.predict(history, queries=asked)
+    some = model.predict(history, queries=asked.gather_every(3))
+    assert np.array_equal(some.curves.hazard, together.curves.hazard[::3])

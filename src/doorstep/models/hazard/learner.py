@@ -28,19 +28,19 @@ _FIRST_SHARE = LOG_SHARES.start
 
 
 def forward(weights: dict[str, Any], inputs: list[Any], members: int, relu: Callable[[Any], Any]) -> Any:
-    """Outputs of shape (members, rows, outputs), from PyTorch tensors in training and from NumPy arrays after it."""
+    """Outputs of shape (members, outputs, rows), from PyTorch tensors in training and from NumPy arrays after it."""
 
     def layer(values: Any, name: str) -> Any:
-        sums = values @ weights[name]
-        sums += weights[f"{name}_bias"]
+        sums = weights[name].mT @ values
+        sums += weights[f"{name}_bias"].mT
         return sums
 
     static, events = (
-        relu(layer(values, branch)).reshape(len(values), members, -1).swapaxes(0, 1)
+        relu(layer(values.T, branch)).reshape(members, -1, len(values))
         for branch, values in zip(BRANCHES, inputs, strict=True)
     )
     joined = layer(static, "static_join")
-    joined += events @ weights["events_join"]
+    joined += weights["events_join"].mT @ events
     joined = relu(joined)
     return layer(joined + relu(layer(joined, "head")), "out")
 
@@ -64,7 +64,7 @@ class Hazard(Learner):
 
     def held_out_curves(self, rows: Rows) -> Curves:
         outputs, folds = self._outputs(rows), folds_of(rows, FOLDS)
-        curves = self._curves(outputs[None, folds % len(outputs), np.arange(len(rows))].copy())
+        curves = self._curves(outputs[folds % len(outputs), :, np.arange(len(rows))].T[None].copy())
         curves.never[folds >= len(outputs)] = np.nan
         return curves
 
@@ -80,10 +80,17 @@ class Hazard(Learner):
     def _inputs(self) -> list[dict[str, np.ndarray]]:
         return [{name.removeprefix(f"{branch}."): array for name, array in self.arrays.items()} for branch in BRANCHES]
 
+    @cached_property
+    def _weights(self) -> dict[str, Floats]:
+        return {name: array.astype(np.float64) for name, array in self.arrays.items() if "." not in name}
+
     def _outputs(self, rows: Rows) -> Floats:
-        return forward(
-            self.arrays, [to_inputs(rows, inputs) for inputs in self._inputs], len(self.arrays["out"]), _relu
-        )
+        """In single precision a row's rounding depends on its place among the others.
+
+        That is enough to carry a quantile at the edge of closed hours across them, so the sums are made in double.
+        """
+        inputs = [to_inputs(rows, arrays).astype(np.float64) for arrays in self._inputs]
+        return forward(self._weights, inputs, len(self.arrays["out"]), _relu).astype(np.float32)
 
     def _curves(self, outputs: Floats) -> Curves:
         hours = self.arrays["hours"]
@@ -92,7 +99,6 @@ class Hazard(Learner):
 
 def _pooled(outputs: Floats, first_knot: float, step: float, knots: int) -> tuple[Floats, Floats]:
     """The members' cumulative hazard at the knots, and their chance of never arriving."""
-    outputs = np.ascontiguousarray(outputs.swapaxes(1, 2))
     raised = np.exp(outputs.clip(_LOWEST, _HIGHEST))
     slopes = raised[:, LOG_SLOPES]
     odds = np.exp(((first_knot - outputs[:, CENTRES]) * slopes).clip(-600, 30), dtype=np.float64)

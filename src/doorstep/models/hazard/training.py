@@ -161,7 +161,6 @@ def _recipe(rows: int) -> Recipe:
 
 def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arrived: Tensor, failed: Tensor) -> Tensor:
     """The negative log likelihood. A shipment that is still open either comes later or never."""
-    outputs = outputs.mT.contiguous()
     never, centres = outputs[:, NEVER], outputs[:, CENTRES] + delay
     log_slopes = outputs[:, LOG_SLOPES].clamp(FLATTEST, STEEPEST)
     slopes = log_slopes.exp()
@@ -241,7 +240,7 @@ def _first_weights(inputs: list[int], members: int, generator: torch.Generator) 
     }
     for branch, width in zip(BRANCHES, inputs, strict=True):
         weights[branch] = drawn(width, members * BRANCH_WIDTH, gain=0.5)
-        weights[f"{branch}_bias"] = torch.zeros(members * BRANCH_WIDTH)
+        weights[f"{branch}_bias"] = torch.zeros(1, members * BRANCH_WIDTH)
         weights[f"{branch}_join"] = drawn(members, BRANCH_WIDTH, HEAD_WIDTH, gain=0.7)
     weights["out_bias"][..., NEVER] = -4
     weights["out_bias"][..., CENTRES] = torch.linspace(-0.4, 0.4, COMPONENTS)
