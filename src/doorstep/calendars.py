@@ -123,8 +123,8 @@ def after_open_hours(days: Records, week: Floats, start: float, hours: float) ->
         kind = _kind(days, week, day)
         if left < week[kind, 24]:
             whole = 0
-            while week[kind, whole + 1] <= left:
-                whole += 1
+            for ended in range(1, 24):
+                whole += week[kind, ended] <= left
             into = whole + (left - week[kind, whole]) / (week[kind, whole + 1] - week[kind, whole])
             return min(day_start(days, day) + into, day_start(days, day + 1))
         left -= week[kind, 24]

@@ -4,7 +4,7 @@ import numpy as np
 
 from doorstep.arrays import Floats, Ints, Record, Records, kernel, subkernel
 from doorstep.calendars import is_holiday, local_time, open_hours, weekday
-from doorstep.features.lessons import log_hours, promised_at
+from doorstep.features.lessons import log_hours, promised_at, signed_log
 from doorstep.features.survey import LABELLED
 from doorstep.features.timeline import label_code
 from doorstep.history.schema import STATUSES
@@ -50,7 +50,9 @@ def describe(
     for i, state in enumerate(states):
         shipment = shipments[state["shipment"]]
         origin, destination, week = days[shipment["origin_region"]], days[state["region"]], weeks[state["week"]]
-        _order(row, shipment, state, origin, typical)
+        if not i or state["shipment"] != states[i - 1]["shipment"]:
+            _order(row, shipment, state, origin)
+        row["promise"] = log_hours((shipment["promised_at"] - shipment["created_at"]) * state["promise_scale"], typical)
         codes[i, 2] = _clock(row, state["as_of"], origin, destination, week)
         _progress(row, shipment, state, destination, week, typical)
         for k in range(len(values)):
@@ -80,7 +82,7 @@ def _same(first: int, second: int) -> float:
 
 
 @subkernel
-def _order(row: Record, shipment: Record, state: Record, origin: Records, typical: float) -> None:
+def _order(row: Record, shipment: Record, state: Record, origin: Records) -> None:
     row["distance"] = np.log(state["km"] + 0.3)
     row["origin_lat"], row["origin_lon"] = shipment["origin_lat"], shipment["origin_lon"]
     row["destination_lat"], row["destination_lon"] = shipment["destination_lat"], shipment["destination_lon"]
@@ -89,7 +91,6 @@ def _order(row: Record, shipment: Record, state: Record, origin: Records, typica
     day, hour = local_time(origin, shipment["created_at"])
     row["created_hour_sin"], row["created_hour_cos"] = _circle(hour / 24)
     row["created_weekday_sin"], row["created_weekday_cos"] = _circle((weekday(origin, day) + hour / 24) / 7)
-    row["promise"] = log_hours((shipment["promised_at"] - shipment["created_at"]) * state["promise_scale"], typical)
 
 
 @subkernel
@@ -127,13 +128,13 @@ def _progress(row: Record, shipment: Record, state: Record, days: Records, week:
     row["scan_delay"] = log_hours(state["known_at"] - scanned_at, typical)
 
     due_at, unit = promised_at(state), typical / 8
-    row["promise_left"] = np.arcsinh(open_hours(days, week, now, due_at) / unit)
+    row["promise_left"] = signed_log(open_hours(days, week, now, due_at) / unit)
     row["promise_used"] = np.log((now - created_at) / np.maximum(due_at - created_at, unit / 10) + 0.2)
-    row["promise_left_at_scan"] = np.arcsinh((due_at - scanned_at) / unit)
-    row["promise_moved"] = np.arcsinh((state["promised_at"] - shipment["promised_at"]) / unit)
-    row["slot_left"] = np.arcsinh(open_hours(days, week, now, shipment["deliver_after"]) / unit)
+    row["promise_left_at_scan"] = signed_log((due_at - scanned_at) / unit)
+    row["promise_moved"] = signed_log((state["promised_at"] - shipment["promised_at"]) / unit)
+    row["slot_left"] = signed_log(open_hours(days, week, now, shipment["deliver_after"]) / unit)
 
-    row["events"], row["departures"] = np.log(state["events"]), np.log1p(state["departures"])
+    row["events"], row["departures"] = np.log(state["events"]), np.log(state["departures"] + np.float32(1))
     row["attempts"], row["stop_number"] = state["attempts"], np.log1p(state["stop_number"])
     row["km_left"] = np.log(state["km_left"] + 0.3)
     row["at_destination"] = _same(state["location_id"], shipment["destination_area"])

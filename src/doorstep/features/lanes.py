@@ -25,6 +25,7 @@ from doorstep.features.lessons import (
     lessons_of,
     look_backs,
     promised_at,
+    signed_log,
 )
 from doorstep.features.states import GROUPS, same_groups, states_at
 from doorstep.features.tallies import FAST_HALF_LIFE_DAYS, SLOW_HALF_LIFE_DAYS, Tallies, add, may_hold, tally
@@ -195,7 +196,11 @@ def _cohort(state: Record, days_before: int) -> int:
 @kernel
 def _scale_promises(slots: Records, day: float, variance: float, states: Records) -> None:
     """Undo changes of the promise rule: where a service's promises around that day were clearly longer or shorter."""
-    for state in states:
+    for row, state in enumerate(states):
+        last = states[row - 1]
+        if row and _cohort(state, 0) == _cohort(last, 0) and np.isfinite(state["promised_at"] + last["promised_at"]):
+            state["promise_scale"] = last["promise_scale"]
+            continue
         total = weight = 0.0
         for days_before in range(_COHORT_DAYS if np.isfinite(state["promised_at"]) else 0):
             cohort_sum, cohort_n, _, _, _ = tally(slots, _cohort(state, days_before), day)
@@ -224,7 +229,7 @@ def _describe(
             _look_up(slots, day, typical, state, keys, out[row])
         left = (promised_at(state) - state["as_of"]) / typical - plan[0]
         for k in range(len(_SLACKS)):
-            out[row, _DUE + k] = np.arcsinh(np.float32(8 * (left - out[row, _SLACKS[k]])))
+            out[row, _DUE + k] = signed_log(8 * (left - out[row, _SLACKS[k]]))
         final = np.exp(np.float32(plan[1] + out[row, _FINAL]))
         out[row, _DUE + 2] = np.log(np.float32(np.maximum(left - out[row, _SLACKS[1]], 0.0) + final))
 

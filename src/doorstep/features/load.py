@@ -5,7 +5,7 @@ import numpy as np
 from doorstep.arrays import Floats, Record, Records, kernel, subkernel
 from doorstep.features import route
 from doorstep.features.lanes import HABIT_STRENGTH, usual
-from doorstep.features.lessons import HOUR, HOURS_A_UNIT, TURN, log_hours
+from doorstep.features.lessons import HOUR, HOURS_A_UNIT, TURN, log_hours, signed_log
 from doorstep.features.rounds import AREA, MOST_SPELLS, NARROW, PATCH, ROUND_HOURS, window
 from doorstep.places import KM_A_DEGREE
 
@@ -138,12 +138,12 @@ def _stops(
     )
     row["since_last_stop"] = log_hours(now - stop["delivered_at"], typical)
     row["since_first_stop"] = log_hours(now - first_at, typical)
-    row["stops_planned_between"] = np.arcsinh(state["stop_number"] - stop["stop_number"])
+    row["stops_planned_between"] = signed_log(state["stop_number"] - stop["stop_number"])
     row["last_stop_km"], row["last_stop_same_area"] = np.log(km + 0.05), stop["patch"] == state["groups"][PATCH]
     row["last_stop_turn"] = own["turn_lately"] - habits[last % len(habits)]["turn_lately"]
     if before_last >= 0:
         row["stop_pace"] = log_hours((stop["delivered_at"] - first_at) / (done - 1), typical)
-        row["approach_km"] = np.arcsinh(3 * (_km(spells[before_last], lat, lon, east) - km))
+        row["approach_km"] = signed_log(3 * (_km(spells[before_last], lat, lon, east) - km))
     return last
 
 

@@ -100,6 +100,8 @@ class Learner(ABC):
     KEEPS_OPEN_HOURS: ClassVar[bool] = True
     # Whether it learns from moments between scans.
     LEARNS_QUIET_MOMENTS: ClassVar[bool] = True
+    # Whether `curves` may read more than the rows' own arrays, as with `rows.at`. If not, batches run a little faster.
+    LOOKS_BACK: ClassVar[bool] = True
 
     facts: dict[str, Any]
     arrays: dict[str, np.ndarray]

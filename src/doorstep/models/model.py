@@ -142,9 +142,14 @@ class Model:
         """Shares take the chunks in turn. A chunk is the same whatever their number, and so is its rounding."""
         running: deque[Future[_Answers]] = deque()
         turns = cycle(range(share.size))
+        # What has yet to finish reading the day's lanes.
+        reading: list[Future[Any]] = []
 
-        def work(replay: Replay, nowcast: Nowcast | None, chunk: Ints) -> _Answers:
-            rows = replay.rows(states_at(timeline, shipments[chunk], as_of[chunk]))
+        def work(replay: Replay, nowcast: Nowcast | None, chunk: Ints, described: Future[None]) -> _Answers:
+            try:
+                rows = replay.rows(states_at(timeline, shipments[chunk], as_of[chunk]))
+            finally:
+                described.set_result(None)
             asked, answers = self._curves(rows, nowcast)
             return chunk, asked, answers.at_levels(levels) if levels else answers
 
@@ -154,15 +159,18 @@ class Model:
                 asked = np.flatnonzero(early == from_start)
                 replay, ticks = self.replay(timeline, from_start=from_start), len(np.unique(tick_before(as_of[asked])))
                 # One day's questions are answered while the next day's nowcast is counted.
-                replay.before_learning = partial(wait, running)
+                replay.before_learning = partial(wait, reading)
                 for group in track(replay.through(as_of[asked]), "Forecasting", total=ticks):
                     nowcast = replay.conditions.nowcast and replay.conditions.nowcast.frozen()
                     # In the order of the timeline, neighbouring rows read the same memory.
                     group = asked[group]
                     group = group[np.argsort(shipments[group] * TICK_HOURS + as_of[group] % TICK_HOURS)]
                     chunks = np.array_split(group, -(-len(group) // _CHUNK))
-                    own = [chunk for chunk in chunks if next(turns) == share.rank]
-                    running += [pool.submit(work, replay, nowcast, chunk) for chunk in own]
+                    reading[:] = [future for future in reading if not future.done()]
+                    for chunk in (chunk for chunk in chunks if next(turns) == share.rank):
+                        described = Future[None]()
+                        running.append(pool.submit(work, replay, nowcast, chunk, described))
+                        reading.append(running[-1] if self.learner.LOOKS_BACK else described)
                     while running and running[0].done():
                         yield running.popleft().result()
             while running:

@@ -154,15 +154,17 @@ def _pace(slots: Records, day: float, shares: Floats, state: Record, changes: Fl
 
 @kernel
 def _corrected(hazard: Floats, states: Records, slots: Records, day: float, shares: Floats, bends: Floats) -> Floats:
-    corrected, changes, pace = np.empty_like(hazard), np.empty(len(_REGIONS)), 1.0
+    corrected, changes, edges = np.empty_like(hazard), np.empty(len(_REGIONS)), np.empty(len(_BANDS) - 1)
     for i, state in enumerate(states):
         if not i or not same_groups(state, states[i - 1]):
             pace = _pace(slots, day, shares, state, changes)
+            for band in range(len(edges)):
+                edges[band] = np.log(1 + _ODDS[band + 1] / pace)
         stage = _stage(state)
         band, low, high, slope = 0, 0.0, 0.0, 0.0
         for k in range(hazard.shape[1]):
             while band < len(_BANDS) - 1 and high <= hazard[i, k]:
-                band, low, high = band + 1, high, np.log1p(_ODDS[band + 1] / pace)
+                band, low, high = band + 1, high, edges[band]
                 slope = (bends[stage, band] - bends[stage, band - 1]) / (high - low)
             corrected[i, k] = bends[stage, band - 1] + slope * (hazard[i, k] - low)
     return corrected
@@ -209,19 +211,20 @@ def _score(
 ) -> int:
     """Returns the number of new keys. For the pace an arrival weighs less, the more it was due anyway."""
     never, new = probe["never"], 0
-    waiting = (np.exp(-before) + np.exp(-after)) / 2
-    expected = (np.exp(-2 * before) - np.exp(-2 * after)) / 2 * (1 - never) * waiting / (never + (1 - never) * waiting)
-    observed, changes = np.exp(-2 * after) * arrived, probe["changes"]
+    was_out, is_out = np.exp(-before), np.exp(-after)
+    waiting = (was_out + is_out) / 2
+    expected = (was_out - is_out) * waiting * (1 - never) * waiting / (never + (1 - never) * waiting)
+    observed, changes = is_out**2 * arrived, probe["changes"]
     for level, key in enumerate(probe["regions"]):
         if key:
             new += add(slots, mix(key, level), day, observed, expected)
     for level in range(_TRUSTED):
-        expected *= np.exp(changes[level])
+        expected *= np.exp(np.float32(changes[level]))
     for a in range(_TRUSTED, len(_REGIONS)):
         lasting[-1, a] += changes[a] * (observed - expected)
         for b in range(_TRUSTED, len(_REGIONS)):
             lasting[a, b] += changes[a] * changes[b] * expected
-    before, after = np.log1p(probe["pace"] * np.expm1(before)), np.log1p(probe["pace"] * np.expm1(after))
+    before, after = np.log(1 + probe["pace"] * (1 / was_out - 1)), np.log(1 + probe["pace"] * (1 / is_out - 1))
     for band in range(len(_BANDS) - 1):
         shapes[0, probe["stage"], band] += arrived and _BANDS[band] <= after < _BANDS[band + 1]
         shapes[1, probe["stage"], band] += _expected(before, after, band, never)

@@ -46,12 +46,12 @@ def forward(weights: dict[str, Any], inputs: list[Any], members: int, relu: Call
 
 
 def _relu(values: Floats) -> Floats:
-    return values.clip(0, np.inf, out=values)
+    return np.maximum(values, 0, out=values)
 
 
 class Hazard(Learner):
     SUMMARY = "The default: a neural hazard that learns from open shipments too, and follows drift"
-    FOLLOWS_DRIFT = True
+    FOLLOWS_DRIFT, LOOKS_BACK = True, False
 
     @classmethod
     def fit(cls, examples: Examples, settings: Settings) -> Self:
@@ -113,7 +113,7 @@ def _waiting(raised: Floats, odds: Floats, growth: Floats, knots: int) -> tuple[
     Rows are the last axis of each argument, which lets the processor work on several at once.
     """
     members, _, rows = raised.shape
-    survival, mass = np.zeros((knots, rows)), np.empty(rows)
+    survival, mass = np.zeros((knots, rows), np.float32), np.empty(rows, np.float32)
     for member in range(members):
         for k in range(COMPONENTS):
             part_odds, part_growth = odds[member, k], growth[member, k]
@@ -125,7 +125,7 @@ def _waiting(raised: Floats, odds: Floats, growth: Floats, knots: int) -> tuple[
                 mass[i] = share / (1 + raised[member, NEVER, i]) * (1 + part_odds[i])
             for knot in range(knots):
                 for i in range(rows):
-                    survival[knot, i] += mass[i] / (1 + part_odds[i])
+                    survival[knot, i] += mass[i] / np.float32(1 + part_odds[i])
                     part_odds[i] *= part_growth[i]
     waiting, never = np.ones((rows, knots), np.float32), np.empty(rows, np.float32)
     for i in range(rows):
