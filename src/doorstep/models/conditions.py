@@ -19,7 +19,7 @@ from doorstep.forecast import Curves
 from doorstep.models.nowcast import Nowcast
 
 TICK_HOURS = 24.0
-MOST_PROBES_A_TICK, QUIET_PROBES = 700, 2.0
+MOST_PROBES_A_TICK, QUIET_PROBES = 450, 2.0
 # A stretch of history counts if it holds this share of the endings that its open shipments would usually bring.
 _COVERED_SHARE = 0.25
 # With fewer endings due than this, their absence says nothing yet.

@@ -25,7 +25,7 @@ from doorstep.features.timeline import FIRST_FAILURE, Timeline
 from doorstep.forecast import Curves, along
 from doorstep.history.schema import STATUSES
 
-PACE_HALF_LIFE_DAYS, SHAPE_HALF_LIFE_DAYS, UNREST_HALF_LIFE_DAYS = 3.0, 80.0, 180.0
+PACE_HALF_LIFE_DAYS, SHAPE_HALF_LIFE_DAYS, UNREST_HALF_LIFE_DAYS = 3.0, 100.0, 180.0
 # How many expected arrivals it takes for a count to weigh as much as what it falls back on.
 SHAPE_STRENGTH, STAGE_STRENGTH = 60.0, 150.0
 _STRENGTHS = {"network": 60, "service": 25, "wide": 40, "middle": 15, "origin_middle": 100, "origin": 40, "area": 20}
@@ -127,8 +127,8 @@ class Nowcast:
         factors = overall * (observed + STAGE_STRENGTH) / (expected * overall + STAGE_STRENGTH)
         edges = (factors.clip(1 / _MOST_FACTOR, _MOST_FACTOR) * np.diff(_BANDS)).cumsum(1)
         mean, square = self.unrest[1:] / max(self.unrest[0], 1)
-        # Today's pace and the one to come differ by twice the variance of either.
-        widening = np.sqrt(1 + 2 * max(square - mean**2, 0) / _LOGISTIC_VARIANCE)
+        # Today's pace and the one to come differ by twice the variance of either, and shrinking hides some of that.
+        widening = np.sqrt(1 + 3 * max(square - mean**2, 0) / _LOGISTIC_VARIANCE)
         self._bends = np.pad(np.log1p(np.expm1(edges) ** (1 / widening)), ((0, 0), (1, 0)))
 
 

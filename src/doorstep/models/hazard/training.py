@@ -39,11 +39,11 @@ EVENT_FEATURES = {
     "weekday",
     "reason",
 }
-BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 56
+BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 48
 BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS, _CHUNK = 512, 6, 14, 12_000, 50_000
 SPARSITY, DELAY_RIDGE, DELAY_STEP, MOST_QUIET_WEIGHT = 0.0016, 0.003, 0.3, 2.5
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
-NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 4.0, 0.5, 4093
+NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 5.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
 # Examples fade with a half-life that grows with the history, between these. The forecast's level is the later weeks'.
@@ -152,7 +152,7 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
 
 def _recipe(rows: int) -> Recipe:
     epoch = rows // BATCH_SIZE
-    steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2000)))
+    steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2500)))
     every = int(np.clip(epoch, 40, steps // 16))
     return Recipe(
         BATCH_SIZE, 1e-2, steps, every, patience=5, weight_decay=0.02, averaged_steps=every, halving_steps=steps / 3
