@@ -109,7 +109,9 @@ def compare(folder: Path) -> tuple[float, float, list[str]]:
         changes = total(tables.changes)
         many = measure(store, lambda: consume(len(day), BATCH))
         changes = total(tables.changes) - changes
-        assert broker.backlog() == total(tables.outbox) == total(tables.dead_letters) == 0
+        time.sleep(1)  # the broker applies acknowledgements after it has taken them
+        left = broker.backlog(), total(tables.outbox), total(tables.dead_letters)
+        assert not any(left), f"messages, changes and dead letters left: {left}"
         is_open = total(tables.etas, tables.etas.c.state == "open")
         tracker.move_conditions()
         silent, daily = measure(store, refresh), measure(store, conditions)

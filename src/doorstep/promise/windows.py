@@ -36,8 +36,15 @@ def last_of(parcels: Forecast, confidence: float, since: datetime) -> Answer:
     They are taken as independent. Parcels that share their delays end sooner than that, so `latest` errs late.
     """
     grids = _seconds(parcels, _GRID.tolist())
+
+    def all_in_by(moments: Floats) -> Floats:
+        return np.prod([np.interp(moments, grid, _GRID, left=0, right=1) for grid in grids], axis=0)
+
+    # The more parcels, the more of their moments come too soon for the last. Reading those would take quadratic time.
     moments = np.unique(grids)
-    arrived = np.prod([np.interp(moments, grid, _GRID, left=0, right=1) for grid in grids], axis=0)
+    too_soon = np.count_nonzero(all_in_by(moments[:: len(grids)]) < 1e-4)
+    moments = moments[max(too_soon - 1, 0) * len(grids) :]
+    arrived = all_in_by(moments)
     times = moments[np.searchsorted(arrived, [*LEVELS, 1 - confidence, confidence]).clip(max=len(moments) - 1)]
     zone = ZoneInfo(parcels.timezone[0])
     first, last = (datetime.fromtimestamp(moment, zone).date() for moment in times[-2:])
