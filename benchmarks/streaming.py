@@ -5,6 +5,7 @@
 
 import gc
 import sys
+import time
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
