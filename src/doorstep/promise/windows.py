@@ -42,7 +42,7 @@ def last_of(parcels: Forecast, confidence: float, since: datetime) -> Answer:
 
     # The more parcels, the more of their moments come too soon for the last. Reading those would take quadratic time.
     moments = np.unique(grids)
-    too_soon = np.count_nonzero(all_in_by(moments[:: len(grids)]) < 1e-4)
+    too_soon = int(np.count_nonzero(all_in_by(moments[:: len(grids)]) < 1e-4))
     moments = moments[max(too_soon - 1, 0) * len(grids) :]
     arrived = all_in_by(moments)
     times = moments[np.searchsorted(arrived, [*LEVELS, 1 - confidence, confidence]).clip(max=len(moments) - 1)]
