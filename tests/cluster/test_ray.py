@@ -3,6 +3,7 @@ import socket
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -105,15 +106,19 @@ def test_features_equal_the_local_ones_though_a_van_spans_shares(own_model, on_b
     assert shared.conditions.lanes.tallies.entries().tobytes() == local.conditions.lanes.tallies.entries().tobytes()
 
 
-def test_backtest_scores_equal_the_local_ones(history, own_model, on_both_nodes):
+def test_backtest_scores_equal_the_local_ones(history, own_model, on_both_nodes, request):
+    import torch
+
     models = ["lstm:most_steps=20,width=8", "own"]
+    # A node has one core, and PyTorch rounds its sums otherwise on more threads.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     local = doorstep.backtest(history, models=models, folds=2, most_questions=2000)
     own_model.clear()
     with on_both_nodes("_run"):
         shared = doorstep.backtest(history, models=models, folds=2, most_questions=2000)
     assert not own_model, "a fold was trained here"
-    assert_frame_equal(shared.scores, local.scores, rel_tol=1e-4)
-    assert_frame_equal(shared.scores.filter(model="own"), local.scores.filter(model="own"), check_exact=True)
+    assert_frame_equal(shared.scores, local.scores, check_exact=True)
 
 
 def test_the_default_model_learns_the_same_from_shares_of_each_batch(
