@@ -141,3 +141,16 @@ def hours_of_week(days: Records, regions: Ints, moments: Floats) -> Ints:
         usual = weekday(region, day)
         slots[i] = 24 * (HOLIDAY if is_holiday(region, day) and usual < 5 else usual) + min(int(hour), 23)
     return slots
+
+
+@kernel
+def local_clock(days: Records, regions: Ints, moments: Floats) -> tuple[Ints, Floats]:
+    """Each moment's local date, as days since 1970, and its hour."""
+    dates, hours = np.empty(len(moments), np.int64), np.empty(len(moments))
+    for i in range(len(moments)):
+        region = days[regions[i]]
+        day, hours[i] = local_time(region, moments[i])
+        # Offsets span more than a day, so it is the weekday that settles the date. Day 0 was a Thursday.
+        near = int(np.floor(day_start(region, day) / 24))
+        dates[i] = near + (weekday(region, day) - near) % 7 - 3
+    return dates, hours

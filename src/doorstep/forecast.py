@@ -217,6 +217,11 @@ def quantile_name(level: float) -> str:
     return f"p{round(level * 100, 10):02.12g}"
 
 
+def hours_of(times: pl.Series) -> Floats:
+    """Since 1970; NaN where null."""
+    return times.dt.epoch("us").to_numpy() / MICROSECONDS_AN_HOUR
+
+
 def times_of(hours: Floats, name: str = "") -> pl.Series:
     """From hours since 1970; null where they are not finite."""
     microseconds = np.where(np.isfinite(hours), np.rint(hours * MICROSECONDS_AN_HOUR), np.nan)

@@ -31,6 +31,14 @@ def distance_km(lat1: Any, lon1: Any, lat2: Any, lon2: Any) -> Any:
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.minimum(chord, 1.0)))
 
 
+def points_km(lat: Any, lon: Any) -> Any:
+    """In kilometres from the Earth's centre, where straight lines are as good as great circles."""
+    north, east = np.radians(lat, dtype=np.float64), np.radians(lon, dtype=np.float64)
+    return EARTH_RADIUS_KM * np.column_stack(
+        [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    )
+
+
 def zone_at(lat: float, lon: float) -> str | None:
     """The IANA time zone at a point."""
     import tzfpy

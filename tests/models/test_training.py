@@ -1,6 +1,7 @@
 """What the default model learns from histories whose truth is known, and what it refuses to learn from."""
 
 import logging
+import re
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -134,3 +135,22 @@ def test_a_watch_that_ends_before_every_arrival_is_named(shop):
     history = shop(500, days=40)
     with pytest.raises(doorstep.InputError, match="observed_until"):
         doorstep.train(replace(history, shipments=history.shipments.with_columns(observed_until="created_at")))
+
+
+@pytest.mark.parametrize(("name", "value"), [("weight_kg", 1.5), ("origin_country", "DE"), ("carrier", "dhl")])
+def test_a_field_that_cancelled_orders_never_got_does_not_doom_a_quote_without_it(shop, name, value, caplog):
+    history = shop(800, days=40, lost=0.1)
+    has_left = col("shipment_id").is_in(shop(800, days=40, lost=0.1, whole=True).events["shipment_id"].implode())
+    status = pl.when(has_left).then(pl.lit("picked_up")).otherwise(pl.lit("cancelled"))
+    soon = history.shipments.select("shipment_id", occurred_at=col("created_at") + timedelta(hours=3), status=status)
+    shipments = history.shipments.with_columns(pl.when(has_left).then(pl.lit(value)).alias(name))
+    model = doorstep.train(doorstep.read(shipments, history.events, soon))
+    assert name in caplog.text
+    for fields in ({}, {name: value}):
+        assert model.quote(created_at=model.trained_until, **fields).never_arrives[0] == pytest.approx(0.1, abs=0.06)
+
+
+def test_a_history_prints_as_one_line(shop):
+    assert re.fullmatch(
+        r"History of 300 shipments and \d+ events, created from 2025-01-06 to 2025-02-04", repr(shop(300, days=30))
+    )

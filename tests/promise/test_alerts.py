@@ -60,6 +60,15 @@ def test_a_shown_window_ignores_a_small_move_and_follows_a_large_one(model, hist
         assert np.array_equal(next_shown(stale, forecast)[0], fresh)
 
 
+def test_a_shown_time_does_not_stay_within_a_promise_that_will_likely_be_missed(model, history):
+    forecast = model.predict(history)
+    fresh, _ = next_shown(np.full((len(forecast), 3), np.nan), forecast)
+    step = 0.001 * (fresh[:, 2] - fresh[:, 0])
+    early = fresh - 2 * step[:, None]
+    assert not next_shown(early, forecast, fresh[:, 1] + step)[1].any()
+    assert np.array_equal(next_shown(early, forecast, fresh[:, 1] - step)[0], fresh)
+
+
 def test_the_backtest_scores_alerts_and_promise_lengths(hasty):
     result = doorstep.backtest(hasty, models=["lane-median"], folds=1)
     figures = result.to_dict()["models"]["lane-median"]

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from doorstep.cli import app
 from doorstep.errors import InputError
 from doorstep.promise import Checkout
+from doorstep.promise.pickups import next_pickup
 from doorstep.promise.warehouse import Warehouse
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -94,9 +95,22 @@ def test_the_last_moment_to_order_just_meets_the_deadline(checkout, parcel):
     assert (
         chance(created_at=deadline["order_by"]) >= 0.9 >= chance(created_at=deadline["order_by"] + timedelta(minutes=1))
     )
-    handed_over = [deadline["ship_by"] + timedelta(minutes=minutes) for minutes in (0, 1)]
-    in_time, late = (chance(events=[{"status": "picked_up", "occurred_at": at}]) for at in handed_over)
+    too_late = next_pickup(deadline["ship_by"] + timedelta(minutes=1), parcel, checkout.model.survey)
+    in_time, late = (
+        chance(events=[{"status": "picked_up", "occurred_at": at}]) for at in (deadline["ship_by"], too_late)
+    )
     assert in_time >= 0.9 >= late
+
+
+def test_without_a_warehouse_the_last_moment_to_ship_is_one_at_which_carriers_collect(checkout, parcel, history):
+    pickups = history.only(history.shipments.filter(origin_country="DE")["shipment_id"]).events.filter(
+        status="picked_up"
+    )
+    seen = {(at.weekday(), at.hour) for at in pickups["occurred_at"].dt.convert_time_zone("Europe/Berlin")}
+    assert len(seen) < 70
+    for day in range(1, 8):
+        ship_by = checkout.quote(**parcel, deadline=date(2025, 4, day))["deadline"]["ship_by"].astimezone(BERLIN)
+        assert (ship_by.weekday(), ship_by.hour) in seen
 
 
 def test_from_a_warehouse_the_last_moment_to_ship_is_a_cutoff(checkout, parcel):

@@ -205,3 +205,9 @@ def test_an_emergency_is_raised_once_and_only_the_latest_position_is_kept(client
     assert caplog.text.count("raised an emergency") == 1
     assert [row["lat"] for row in client.get("/v1/operations").json()["couriers"]] == [52.5]
     assert [client.send_json("/v1/emergencies/resolve", report).status_code for _ in range(2)] == [204, 404]
+
+
+def test_a_scan_from_the_future_is_stored_with_a_word_on_why_it_does_not_show(tracker, parcel, clock):
+    scans = [scan("picked_up", clock.now + timedelta(minutes=5)), scan("delivered", clock.now + timedelta(hours=9))]
+    _, near, far = tracker.ingest(shipments=[parcel], events=scans)
+    assert near.note is None and far.kind == "stored" and "after the server's clock" in far.note

@@ -11,10 +11,11 @@ from doorstep.arrays import Floats, Ints, Records
 from doorstep.evaluation.feature_groups import feature_groups
 from doorstep.evaluation.metrics import QUANTILES, answered, scored
 from doorstep.evaluation.pairing import Comparison, compare
-from doorstep.features.encoding import encode, hours_of
+from doorstep.features.encoding import encode
 from doorstep.features.rows import Rows, category_labels, number_names
 from doorstep.features.states import GROUPS, states_at
 from doorstep.features.timeline import CREATED, Timeline
+from doorstep.forecast import hours_of
 from doorstep.history import History
 from doorstep.models.conditions import Conditions, tick_before
 from doorstep.models.model import Model

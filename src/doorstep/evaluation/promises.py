@@ -11,8 +11,7 @@ from polars import col
 from doorstep.arrays import Floats
 from doorstep.evaluation.metrics import hours
 from doorstep.evaluation.questions import rest_of_day
-from doorstep.features.encoding import hours_of
-from doorstep.forecast import Forecast
+from doorstep.forecast import Forecast, hours_of
 from doorstep.promise.balance import balanced, day_ends
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.features.encoding import encode, hours_of
+from doorstep.features.encoding import encode
 from doorstep.features.moments import moments
 from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
-from doorstep.forecast import times_of
+from doorstep.forecast import hours_of, times_of
 from doorstep.history import History
 from doorstep.history.cells.moments import END_OF_DAY
 from doorstep.history.schema import STATUS, STATUSES, with_optional

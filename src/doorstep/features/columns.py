@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from doorstep.arrays import Floats, Ints, Records
-from doorstep.calendars import MICROSECONDS_AN_HOUR
+from doorstep.arrays import Ints, Records
 from doorstep.features.keys import text_key
+from doorstep.forecast import hours_of
 
 _PART_ROWS = 1 << 15
 
@@ -30,10 +30,6 @@ class Packed:
             return hours_of(part)
         numbers = part.to_physical().to_numpy()
         return numbers if self.keys is None else self.keys[numbers]
-
-
-def hours_of(times: pl.Series) -> Floats:
-    return times.dt.epoch("us").to_numpy() / MICROSECONDS_AN_HOUR
 
 
 def packed_text(values: pl.Series) -> Packed:

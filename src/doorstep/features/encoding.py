@@ -15,20 +15,19 @@ from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import MICROSECONDS_AN_HOUR, Region, to_datetime, to_hours
 from doorstep.errors import InputError
 from doorstep.features.columns import Packed, packed_text, records
-from doorstep.features.columns import hours_of as hours_of
 from doorstep.features.keys import STEPS_A_DEGREE, locate, text_key
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import EVENT, EVENT_VALUES, SHIPMENT, SHIPMENT_VALUES, Timeline
 from doorstep.features.weather import Weather
 from doorstep.history import History
-from doorstep.history.schema import STATUS, STATUSES
+from doorstep.history.schema import STATUS, STATUSES, with_optional
 from doorstep.history.surroundings.postcodes import placed, placed_row
 from doorstep.places import ZONE_RESOLUTION, cell_at, coarser
 
 MOST_EVENTS_A_SHIPMENT = 5000
 _ENDS = ("origin", "destination")
 _LOCATIONS = ("location_id", "city", "postcode")
-_PLACE = {"lat": pl.Float64, "lon": pl.Float64, "postcode": pl.String, "country": pl.String}
+_PLACE = ("lat", "lon", "postcode", "country")
 _PLACE_KEYS = ("wide", "middle", "narrow", "region")
 _END_FIELDS = [[f"{end}_{part}" for part in _PLACE] for end in _ENDS]
 _STATUS_CODES = {status: code for code, status in enumerate(STATUSES)}
@@ -45,6 +44,8 @@ def encode(history: History, survey: Survey) -> Timeline:
 
 def encoder(history: History, survey: Survey) -> Callable[[], Timeline]:
     """`encode` in two steps. A history that is let go between them is never in memory beside its timeline."""
+    if survey.filled_late:
+        history = replace(history, shipments=history.shipments.drop(survey.filled_late, strict=False))
     if postcodes := survey.postcodes:
         history = replace(
             history, shipments=placed(history.shipments, postcodes), events=placed(history.events, postcodes)
@@ -87,6 +88,8 @@ def encode_rows(shipments: Sequence[Row], scans: Sequence[Sequence[Row]], survey
 
 def encode_shipments(rows: Sequence[Row], survey: Survey, regions: dict[Region, int]) -> tuple[Records, Floats, Ints]:
     """The records and the number and text attributes. New regions are added to `regions`."""
+    if late := survey.filled_late:
+        rows = [{name: value for name, value in row.items() if name not in late} for row in rows]
     if postcodes := survey.postcodes:
         rows = [placed_row(row, postcodes) for row in rows]
     records = []
@@ -205,10 +208,9 @@ def _place(
 
 def _places(table: pl.DataFrame, end: str, survey: Survey, regions: dict[Region, int]) -> tuple[pl.Series, Ints]:
     """Each shipment's row in a table of shape (places, 4), with one look-up for each cell or postcode."""
-    places = table.with_columns(
-        (col(f"{end}_{part}") if f"{end}_{part}" in table.columns else pl.lit(None, kind)).alias(part)
-        for part, kind in _PLACE.items()
-    ).select(
+    fields = {part: f"{end}_{part}" for part in _PLACE}
+    places = with_optional(table, *fields.values()).select(**fields)
+    places = places.select(
         (col("lat", "lon") * STEPS_A_DEGREE).round(),
         pl.when((col("lat") + col("lon")).is_null()).then("postcode"),
         "country",

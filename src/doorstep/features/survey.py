@@ -1,6 +1,6 @@
 """What training settles about a history before any model sees it: its scale, its words and its hours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ from polars import col
 
 from doorstep.arrays import Bools, Floats, Ints
 from doorstep.calendars import ALWAYS_OPEN
+from doorstep.features.hindsight import filled_on_shipping
 from doorstep.features.keys import text_key
 from doorstep.features.weather import Weather, days_around
 from doorstep.history import History
-from doorstep.history.schema import ARRIVALS, ATTRIBUTE_PREFIX, FAILURES, STATUSES
+from doorstep.history.schema import ARRIVALS, ATTRIBUTE_PREFIX, STATUSES, endings, with_optional
 from doorstep.history.surroundings.postcodes import Postcodes, thinned
 from doorstep.places import FINEST_RESOLUTION, cell_at, coarser
 
@@ -44,16 +45,21 @@ class Survey:
     # So that a quote needs no other file: the postcodes, and the weather around its last day. None if not used.
     postcodes: Postcodes | None = None
     weather: dict[str, list[Any]] | None = None
+    # The shipment's fields that are not known at its creation, and that no feature reads.
+    filled_late: list[str] = field(default_factory=list)
+    pickup_hours: list[int] = field(default_factory=list)
 
     @classmethod
     def of(cls, history: History, outcomes: pl.DataFrame, arrival: str) -> "Survey":
         """Every carrier is always open, until `learn_weeks` says otherwise."""
+        filled_late = filled_on_shipping(history, outcomes)
+        history = replace(history, shipments=history.shipments.drop(filled_late))
         shipments, events = history.shipments, history.events
         attributes = sorted(name for name in shipments.columns if name.startswith(ATTRIBUTE_PREFIX))
         texts = [name for name in attributes if not shipments[name].dtype.is_numeric()]
         labels = {name: _common(history, name) for name in (*LABELLED, *texts)}
         taken = (col("ended_at") - col("created_at")).dt.total_seconds().clip(1) / 3600
-        carrier = shipments["carrier"] if "carrier" in shipments.columns else pl.lit(None, pl.String)
+        carrier = with_optional(shipments, "carrier")["carrier"]
         # A shipment is not stale while its arrival could still be on its way to being reported.
         reported = (col("known_at") - col("created_at")).dt.total_seconds().clip(1) / 3600
         done = outcomes.with_columns(hours=taken, reported=reported, carrier=carrier)
@@ -80,6 +86,7 @@ class Survey:
             weeks=np.tile(ALWAYS_OPEN, (len(by_carrier) + 1, 1, 1)),
             postcodes=history.postcodes and thinned(history.postcodes),
             weather=None if history.weather is None else days_around(history.weather, history.last_moment),
+            filled_late=filled_late,
         )
 
     @cached_property
@@ -100,7 +107,7 @@ class Survey:
 
     @cached_property
     def is_ending(self) -> Bools:
-        return np.isin(STATUSES, [*ARRIVALS[self.arrival], *FAILURES])
+        return np.isin(STATUSES, endings(self.arrival))
 
 
 def _common(history: History, name: str) -> list[str]:

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from doorstep.arrays import Bools, Floats, Ints, Record, Records, kernel, subkernel
-from doorstep.calendars import Region, day_table
+from doorstep.calendars import Region, day_table, local_clock
 from doorstep.features.keys import chance
 from doorstep.features.survey import Survey
-from doorstep.features.weather import Weather, local_clock
+from doorstep.features.weather import Weather
 from doorstep.history.schema import FAILURES, STATUSES
 from doorstep.history.surroundings.weather import WEATHER
 

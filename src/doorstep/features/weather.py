@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.arrays import Floats, Ints, Records, kernel
-from doorstep.calendars import day_start, local_time, weekday
+from doorstep.arrays import Floats, Ints, Records
 from doorstep.features.keys import text_key
 from doorstep.history.surroundings.weather import WEATHER, WEATHER_PLACE
-from doorstep.places import EARTH_RADIUS_KM
+from doorstep.places import points_km
 
 FARTHEST_KM, DAYS_CARRIED = 100.0, 16
 # What a row's `place` may name, from the last resort to the first choice. Coordinates come just after the country.
@@ -91,24 +90,3 @@ def _named(names: dict[int, int], keys: Ints, otherwise: Ints) -> Ints:
     distinct, index = np.unique(keys, return_inverse=True)
     found = np.array([names.get(key, -1) for key in distinct.tolist()], np.int64)[index]
     return np.where(found < 0, otherwise, found)
-
-
-def points_km(lat: Floats, lon: Floats) -> Floats:
-    """In kilometres from the Earth's centre, where straight lines are as good as great circles."""
-    north, east = np.radians(lat, dtype=np.float64), np.radians(lon, dtype=np.float64)
-    return EARTH_RADIUS_KM * np.column_stack(
-        [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
-    )
-
-
-@kernel
-def local_clock(days: Records, regions: Ints, moments: Floats) -> tuple[Ints, Floats]:
-    """Each moment's local date, as days since 1970, and its hour."""
-    dates, hours = np.empty(len(moments), np.int64), np.empty(len(moments))
-    for i in range(len(moments)):
-        region = days[regions[i]]
-        day, hours[i] = local_time(region, moments[i])
-        # Offsets span more than a day, so it is the weekday that settles the date. Day 0 was a Thursday.
-        near = int(np.floor(day_start(region, day) / 24))
-        dates[i] = near + (weekday(region, day) - near) % 7 - 3
-    return dates, hours

@@ -1,12 +1,13 @@
-"""When each carrier delivers."""
+"""When each carrier delivers, and when shipments are picked up."""
 
 import numpy as np
 
 from doorstep.arrays import Floats, Ints
 from doorstep.calendars import HOLIDAY, hours_of_week
+from doorstep.features.states import PICKED_UP
 from doorstep.features.timeline import Timeline
 
-CLOSED_BELOW = 0.1
+CLOSED_BELOW, _USUAL_PICKUPS = 0.1, 0.97
 _SAMPLED_MOMENTS = 400_000
 
 
@@ -34,6 +35,17 @@ def learn_weeks(timeline: Timeline) -> Floats:
     weights[weights[:, :HOLIDAY].sum((1, 2)) == 0] = 1
     weights /= weights[:, :HOLIDAY].mean((1, 2), keepdims=True)
     return np.pad(weights.cumsum(2), ((0, 0), (0, 0), (1, 0)))
+
+
+def learn_pickup_hours(timeline: Timeline) -> list[int]:
+    """The busiest hours of the week at the origin, as `hours_of_week` counts them, that hold nearly all pickups."""
+    events = timeline.events
+    pickups = np.flatnonzero(events["status"] == PICKED_UP)
+    regions = timeline.shipments["origin_region"][events["shipment"][pickups]]
+    counts = np.bincount(hours_of_week(timeline.days, regions, events["occurred_at"][pickups]), minlength=1)
+    ranked = np.sort(counts)[::-1]
+    fewest = ranked[np.searchsorted(ranked.cumsum(), _USUAL_PICKUPS * len(pickups))]
+    return np.flatnonzero(counts >= max(fewest, 1)).tolist()
 
 
 def _count(timeline: Timeline, shipments: Ints, moments: Floats) -> Floats:

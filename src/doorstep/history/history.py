@@ -12,14 +12,14 @@ from polars import col
 
 from doorstep.errors import InputError
 from doorstep.history.ledger import Summary
-from doorstep.history.schema import ARRIVALS, FAILURES, KNOWN_AT
+from doorstep.history.schema import ARRIVALS, KNOWN_AT, endings
 
 # The Parquet metadata key under which a written history keeps its `timezone`.
 TIMEZONE_KEY = "doorstep:timezone"
 S3 = "s3://"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class History:
     """Clean, typed tables; `doorstep.read` makes one.
 
@@ -32,8 +32,13 @@ class History:
     events: pl.DataFrame
     timezone: str | None = None
     weather: pl.DataFrame | None = None
-    postcodes: dict[str, dict[str, list[float]]] | None = field(default=None, repr=False)
-    summary: Summary | None = field(default=None, repr=False, compare=False)
+    postcodes: dict[str, dict[str, list[float]]] | None = None
+    summary: Summary | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        created: Any = self.shipments["created_at"]
+        span = f", created from {created.min():%Y-%m-%d} to {created.max():%Y-%m-%d}" if len(created) else ""
+        return f"History of {len(created):,} shipments and {len(self.events):,} events{span}"
 
     def with_weather(self, source: Any) -> "History":
         """Add daily weather from a file, a frame or "meteostat". A day's observations stand in for its forecast."""
@@ -81,14 +86,14 @@ class History:
 
         The outcome is the status of the first event that ends the shipment, and null while there is none.
         """
-        endings = (
+        ends = (
             self.events.select("shipment_id", outcome="status", ended_at="occurred_at", known_at=self.known_at())
-            .filter(col("outcome").is_in([*ARRIVALS[arrival], *FAILURES]))
+            .filter(col("outcome").is_in(endings(arrival)))
             .sort("ended_at", "known_at", "outcome", nulls_last=True)
             .unique("shipment_id", keep="first")
         )
         rows = self.shipments.select("shipment_id", "created_at")
-        rows = rows.join(endings, on="shipment_id", how="left", maintain_order="left")
+        rows = rows.join(ends, on="shipment_id", how="left", maintain_order="left")
         return rows.with_columns(arrived=col("outcome").is_in(ARRIVALS[arrival]).fill_null(False))
 
     def write(self, folder: str | Path) -> None:

@@ -14,7 +14,7 @@ from doorstep.history.formats.files import tables_in
 from doorstep.history.history import History
 from doorstep.history.ledger import Ledger, Table, printable
 from doorstep.history.mapping import UNITS, Mapping
-from doorstep.history.schema import ATTRIBUTE_PREFIX, ENDINGS
+from doorstep.history.schema import ATTRIBUTE_PREFIX, endings
 from doorstep.history.tables import shapes
 from doorstep.history.tables.cleaning import clean
 from doorstep.history.tables.fields import FieldReader
@@ -78,7 +78,7 @@ def read(
         shapes.require_shared_ids(parts)
     shipments, events = clean(*localise(*shapes.split(parts, ledger), options, ledger), ledger)
     if any("picked_up" in match.milestones for match in matches.values()):
-        shipments, events = known_from_pickup(shipments, events, ledger)
+        shipments, events = known_from_pickup(shipments, events, ledger.notes)
 
     matching = [line for match in matches.values() for line in match.describe()]
     summary = ledger.summary(matching, _settled(options, list(matches.values()), reader.times.orders_found))
@@ -149,7 +149,7 @@ def _require_fields(matches: list[Match], options: Mapping) -> None:
     for flag, header in named + [("--attr", header) for header in options.attrs]:
         if header and not any(header_named(match.table, header) for match in matches):
             raise no_column(matches[0].table, f'"{printable(header)}"', f"Correct {flag}, or the mapping file.")
-    if not any(m.is_scans or "created_at" in m.columns or set(m.milestones) - set(ENDINGS) for m in matches):
+    if not any(m.is_scans or "created_at" in m.columns or set(m.milestones) - set(endings()) for m in matches):
         scans = ", or --column occurred_at=HEADER if each row is a scan" * ("status" in matches[0].columns)
         raise no_column(matches[0].table, "created_at", f"Add --column created_at=HEADER{scans}.")
     require_an_outcome(matches, options)

@@ -84,11 +84,14 @@ REQUIRED_EVENT_COLUMNS = ("shipment_id", "occurred_at", "status")
 # The event columns that say where a scan was made, and those that revise a shipment's field.
 PLACE_COLUMNS = ("location_id", "lat", "lon", "postcode", "city", "country")
 REVISABLE_COLUMNS = ("courier_id", "carrier", "service", "promised_at")
-# The statuses that end a shipment, one way or the other.
-ENDINGS = (*ARRIVALS["delivered"], *FAILURES)
 
 # When an event became known. A feed that does not say is taken to be instant.
 KNOWN_AT = pl.coalesce("^received_at$", "occurred_at")
+
+
+def endings(arrival: str = "delivered") -> tuple[str, ...]:
+    """The statuses that end a shipment, one way or the other."""
+    return (*ARRIVALS[arrival], *FAILURES)
 
 
 def with_optional(table: pl.DataFrame, *names: str) -> pl.DataFrame:

@@ -19,13 +19,24 @@ from doorstep import cluster
 from doorstep.arrays import Floats, Ints, Records, kernel, threads
 from doorstep.calendars import ALWAYS_OPEN, to_hours
 from doorstep.errors import InputError
-from doorstep.features.encoding import Row, encode, encode_rows, hours_of
+from doorstep.features.encoding import Row, encode, encode_rows
 from doorstep.features.rounds import NO_SPELLS
 from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import Timeline
-from doorstep.forecast import ENDED, NO_ANSWER, OPEN, PLAIN_HOURS, QUESTION, STALE, Curves, Forecast, checked_levels
+from doorstep.forecast import (
+    ENDED,
+    NO_ANSWER,
+    OPEN,
+    PLAIN_HOURS,
+    QUESTION,
+    STALE,
+    Curves,
+    Forecast,
+    checked_levels,
+    hours_of,
+)
 from doorstep.history import History, parse_moment, read, read_table
 from doorstep.history.schema import TEXT, TIME
 from doorstep.history.spreadsheets import unescaped_ids

@@ -16,6 +16,7 @@ from doorstep.history.cells.wording import status_of
 from doorstep.history.cells.zones import parse_promise
 from doorstep.history.mapping import UNITS
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, NUMBER, SHIPMENT_COLUMNS, TIME
+from doorstep.models.spelling import as_in_history
 
 Row = dict[str, Any]
 
@@ -63,7 +64,7 @@ def typed_shipment(
         moment = max([shipment["created_at"], *(scan["known_at"] for scan in scans)])
     elif moment < shipment["created_at"]:
         raise InputError(f"as_of is {moment}, before the shipment was created at {shipment['created_at']}.")
-    return shipment, scans, moment
+    return as_in_history(shipment, survey), scans, moment
 
 
 def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, place: str) -> Row:

@@ -15,12 +15,13 @@ from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
 from doorstep.features.encoding import encoder
+from doorstep.features.hindsight import revised_at_pickup
 from doorstep.features.moments import moments
 from doorstep.features.rows import Rows
 from doorstep.features.states import STATE, states_at
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import FIRST_FAILURE, Timeline
-from doorstep.features.weeks import learn_weeks
+from doorstep.features.weeks import learn_pickup_hours, learn_weeks
 from doorstep.history import History, parse_moment, read
 from doorstep.models.checking import try_out
 from doorstep.models.conditions import Conditions, Replay, first_conditions, tick_before, usual_turnover
@@ -59,6 +60,7 @@ def train(
     history, outcomes = _fit_to_learn_from(history.as_of(now) if now else history, arrival, now)
     assert now is not None
 
+    history = revised_at_pickup(history)
     survey = Survey.of(history, outcomes, arrival)
     latest = history.only(history.shipments.select(col("shipment_id").top_k_by("created_at", 2)).to_series())
     finish_encoding = encoder(history, survey)
@@ -70,7 +72,7 @@ def train(
             f"Only {timeline.arrived.sum()} shipments arrived while they were watched, and the others after their "
             "observed_until. That is when the record of a shipment ends: correct the column, or remove it."
         )
-    survey.weeks = learn_weeks(timeline)
+    survey.weeks, survey.pickup_hours = learn_weeks(timeline), learn_pickup_hours(timeline)
     replay = Replay(timeline, first_conditions(timeline, usual_turnover(timeline, to_hours(now))))
     examples, earlier = _examples(replay, to_hours(now), quiet=kind.LEARNS_QUIET_MOMENTS)
     learner = kind.fit(examples, settings)

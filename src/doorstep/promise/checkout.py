@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice, product
 from math import prod
 from typing import Any
@@ -182,9 +182,9 @@ class Checkout:
                 answers[k]["order_by"] = moment
             if self.model.settings.clock == "label":
                 answers[k]["ship_by"] = min(question.moved_to(moment).shipment["created_at"] for question in questions)
-        if self.model.settings.clock == "order" and "picked_up" in self.model.survey.statuses:
-            moments = deadlines.last_moments(self._forecast, searched, Question.handed_over_at)
-            for k, moment in zip(hopeful, moments, strict=True):
+        if self.model.settings.clock == "order" and self.model.survey.pickup_hours:
+            hand_over = partial(Question.handed_over_at, survey=self.model.survey)
+            for k, moment in zip(hopeful, deadlines.last_moments(self._forecast, searched, hand_over), strict=True):
                 answers[k]["ship_by"] = moment
         return answers
 

@@ -6,10 +6,11 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from doorstep.errors import InputError
+from doorstep.features.survey import Survey
 from doorstep.history.cells.moments import parse_moment, read_moment
 from doorstep.models.model import Model
 from doorstep.models.quoting import Row, typed_shipment
-from doorstep.promise.spelling import as_in_history
+from doorstep.promise.pickups import next_pickup
 from doorstep.promise.warehouse import Warehouse
 
 CONFIDENCE, MOST_CONFIDENCE = 0.9, 0.999
@@ -50,7 +51,6 @@ class Question:
         if as_of is None and not ordered_at and not events:
             as_of = now
         shipment, scans, moment = typed_shipment(fields, events, as_of, model.survey, model.settings.clock)
-        shipment = as_in_history(shipment, model.survey)
 
         handling, start = None if label else timedelta(0), shipment["created_at"]
         if "ship_at" in shipment:
@@ -75,10 +75,10 @@ class Question:
             shipment["promised_at"] += moment - self.first_moment
         return replace(self, shipment=shipment, as_of=max(start, self.as_of), ordered_at=moment)
 
-    def handed_over_at(self, moment: datetime) -> "Question":
-        """Had the carrier picked it up then or, from a warehouse, at the next cut-off."""
+    def handed_over_at(self, moment: datetime, survey: Survey) -> "Question":
+        """Had the carrier picked it up at the first chance from then on."""
         moment = max(moment, self.as_of)
-        moment = self.warehouse.next_cutoff(moment) if self.warehouse else moment
+        moment = self.warehouse.next_cutoff(moment) if self.warehouse else next_pickup(moment, self.shipment, survey)
         return replace(self, scans=[{"status": "picked_up", "occurred_at": moment, "known_at": moment}], as_of=moment)
 
     def sent_by(self, service: Row) -> "Question":

@@ -8,19 +8,22 @@ from doorstep.forecast import Forecast
 # The shown window, with the quartiles that it must go on holding.
 _LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9)
 COVERAGE = 0.8
-_NARROWED = 0.5
+_NARROWED = 2 / 3
 
 
-def next_shown(shown: Floats, forecast: Forecast) -> tuple[Floats, Bools]:
+def next_shown(shown: Floats, forecast: Forecast, promised_at: Floats | float = np.nan) -> tuple[Floats, Bools]:
     """What to show for each row, and whether that is a change.
 
     Both windows have shape (rows, 3): the earliest, expected and latest moment in hours since 1970, or NaN. A window
     stays while it holds the forecast's middle half, its expected moment lies within the forecast's own window, and
-    what is left of it is under twice as wide as that. A row with no forecast keeps its window.
+    what is left of it is under half as wide again as that. It must also be on the forecast's side of the promise.
+    A row with no forecast keeps its window.
     """
     first, low, middle, high, last = forecast.quantile_hours(_LEVELS).T
     earliest, expected, latest = shown.T
     holds = (earliest <= low) & (high <= latest) & (first <= expected) & (expected <= last)
     holds &= last - first >= _NARROWED * (latest - np.maximum(earliest, forecast.questions["as_of"]))
+    # Bad news shows at once, and good news once it is unlikely to be taken back.
+    holds &= ~np.where(expected <= promised_at, middle > promised_at, high <= promised_at)
     changed = ~holds & np.isfinite(middle)
     return np.where(changed[:, None], np.column_stack([first, middle, last]), shown), changed

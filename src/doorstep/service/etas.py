@@ -60,7 +60,7 @@ def record(
     """Bring the ETAs up to a new forecast, and log and post each change that a customer should hear of."""
     states, state, ids = rows.states, forecast.questions["state"], list(forecast.shipment_ids)
     before = np.array([dossier.shown for dossier in dossiers], np.float64)
-    shown, moved = next_shown(before, forecast)
+    shown, moved = next_shown(before, forecast, states["promised_at"])
     moved &= state == OPEN
     shown[~moved] = before[~moved]
     chance = np.where(state == OPEN, forecast.chances_by(np.ascontiguousarray(states["promised_at"])), np.nan)

@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
 
 
 _STORED, _REPEATED, _WAITING = map(Outcome, (STORED, REPEATED, WAITING))
+_AHEAD = "It is dated after the server's clock, and counts only once that time has come. Check its time zone."
 
 
 @dataclass
@@ -137,4 +138,5 @@ class Intake:
             dossier.set_event(digest, row)
             self._events[shipment_id, digest] = row
             self.touched.add(shipment_id)
-        return _REPEATED if stored else _STORED if dossier.shipment else _WAITING
+        outcome = _REPEATED if stored else _STORED if dossier.shipment else _WAITING
+        return Outcome(outcome.kind, _AHEAD) if self.listening and known_at(row) > self.listening.stop else outcome

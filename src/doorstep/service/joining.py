@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from doorstep.history.schema import ENDINGS
+from doorstep.history.schema import endings
 from doorstep.service.store.dossiers import Dossier, Row
 
 # In microseconds: how long before its first scan a parcel may have been ordered.
@@ -36,4 +36,4 @@ def has_own_promise(dossier: Dossier) -> bool:
 
 
 def _ended_before(dossier: Dossier, moment: int) -> bool:
-    return any(one["status"] in ENDINGS and one.get("occurred_at", 0) < moment for one in dossier.events.values())
+    return any(one["status"] in endings() and one.get("occurred_at", 0) < moment for one in dossier.events.values())

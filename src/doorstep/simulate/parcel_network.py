@@ -10,7 +10,7 @@ from polars import col
 
 from doorstep.arrays import Records
 from doorstep.history import History
-from doorstep.history.schema import ENDINGS, STATUS, STATUSES
+from doorstep.history.schema import STATUS, STATUSES, endings
 from doorstep.simulate.carriers import CARRIER_FAMILIES, draw_carriers
 from doorstep.simulate.cities import CITIES, Cities, moved
 from doorstep.simulate.drift import Drift
@@ -85,7 +85,7 @@ def with_repeats(history: History, *, seed: int = 0) -> History:
 def _reported(scans: pl.DataFrame, carriers: Records, rng: np.random.Generator) -> pl.DataFrame:
     """The scans that reach the feed, and when: most soon, a few in a batch up to a day and a half late."""
     carrier, count = scans["carrier"].to_numpy(), scans.height
-    outcome = np.isin(STATUSES, ENDINGS)[scans["status"].to_numpy()]
+    outcome = np.isin(STATUSES, endings())[scans["status"].to_numpy()]
     missed = rng.random(count) < np.where(outcome, MISSED_OUTCOME_SHARE, carriers["missed_scan_share"][carrier])
     delay_hours = carriers["feed_delay_hours"][carrier] * rng.exponential(1, count)
     delay_hours += (rng.random(count) < BATCHED_SHARE) * rng.uniform(4, 36, count)

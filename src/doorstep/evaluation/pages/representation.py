@@ -9,10 +9,11 @@ from doorstep.arrays import Floats, Ints
 from doorstep.evaluation.pages.trips import FEWEST_PARCELS, WEEKDAYS
 from doorstep.evaluation.result import Backtest
 from doorstep.evaluation.trip_metrics import at_dispatch
-from doorstep.features.encoding import encode, hours_of
+from doorstep.features.encoding import encode
 from doorstep.features.rounds import NO_SPELLS
 from doorstep.features.rows import Rows
 from doorstep.features.states import states_at
+from doorstep.forecast import hours_of
 from doorstep.models.last_mile.networks import Convnet
 from doorstep.models.last_mile.trips import HOUR, WEEKDAY, describe, last_scans
 from doorstep.reporting import Chart, Section

@@ -11,12 +11,12 @@ from polars import col
 from doorstep.history.ledger import MILESTONE, ROW, Ledger, printable
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
-    ENDINGS,
     EVENT_COLUMNS,
     KNOWN_AT,
     REVISABLE_COLUMNS,
     SHIPMENT_COLUMNS,
     STATUS,
+    endings,
 )
 from doorstep.history.tables.reuse import APART, SILENCE, separate_reuses
 from doorstep.history.tables.shapes import SEEN, UNDATED, shipment_fields
@@ -58,7 +58,7 @@ def _lives(shipments: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
     time, created = col("occurred_at"), col("created_at")
     scans = (
         events.lazy()
-        .with_columns(ending=pl.when(col("status").is_in(ENDINGS)).then(time))
+        .with_columns(ending=pl.when(col("status").is_in(endings())).then(time))
         .group_by("shipment_id")
         .agg(first_scan=time.min(), last_scan=time.max(), first_ending=col("ending").min())
     )
@@ -150,7 +150,7 @@ def _within_life(events: pl.DataFrame, lives: pl.DataFrame, ledger: Ledger) -> p
     if odd.is_empty():
         return events
     age = events["occurred_at"] - events["shipment_id"].replace_strict(odd["shipment_id"], odd["created"], default=None)
-    too_early = ((age < timedelta()) & events["status"].is_in(ENDINGS)).fill_null(False)
+    too_early = ((age < timedelta()) & events["status"].is_in(endings())).fill_null(False)
     ledger.repair(events[ROW].filter(too_early), "an outcome before its shipment was created: kept, time unknown")
     events = events.with_columns(pl.when(~too_early).then(col("occurred_at")))
     return ledger.drop(events, age > _LONGEST_LIFE, f"over {_LONGEST_LIFE.days} days after its shipment was created")

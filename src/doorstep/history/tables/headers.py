@@ -14,7 +14,7 @@ from doorstep.history.cells.values import as_text
 from doorstep.history.cells.wording import words_of
 from doorstep.history.ledger import Table, printable
 from doorstep.history.mapping import UNITS, Mapping
-from doorstep.history.schema import ATTRIBUTE_PREFIX, ENDINGS, EVENT_COLUMNS, SHIPMENT_COLUMNS, STATUSES
+from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, SHIPMENT_COLUMNS, STATUSES, endings
 from doorstep.history.tables import vocabulary
 
 JOIN_KEY = "_join"
@@ -121,7 +121,7 @@ def holds_times(table: Table, header: str) -> bool:
 
 def require_an_outcome(matches: list[Match], mapping: Mapping) -> None:
     """Refuse an export whose delivery times may be in a column that no name matched."""
-    if "delivered" in mapping.columns or any(m.is_scans or set(m.milestones) & set(ENDINGS[:2]) for m in matches):
+    if "delivered" in mapping.columns or any(m.is_scans or set(m.milestones) & set(endings()[:2]) for m in matches):
         return
     for match in matches:
         if spare := [header for header in match.ignored if holds_times(match.table, header)]:

@@ -7,7 +7,7 @@ import polars as pl
 from polars import col
 
 from doorstep.history.ledger import MILESTONE, ROW, Ledger
-from doorstep.history.schema import ENDINGS, TEXT, TIME
+from doorstep.history.schema import TEXT, TIME, endings
 from doorstep.history.tables.shapes import ROW_CREATED, SEEN, UNDATED
 
 # Rows of one number that were created further apart than this are different shipments.
@@ -51,13 +51,13 @@ def separate_reuses(
 
 def _starts(creations: list[datetime], times: list[datetime], statuses: list[str]) -> list[datetime]:
     starts = list(creations)
-    first_ending = next((time for time, status in zip(times, statuses, strict=True) if status in ENDINGS), None)
+    first_ending = next((time for time, status in zip(times, statuses, strict=True) if status in endings()), None)
     if times and (not creations or (first_ending and first_ending < creations[0] - APART)):
         starts.append(times[0])
     so_far: set[str] = set()
     for previous, time, status in zip([*times[:1], *times], times, statuses, strict=False):
-        starts_over = status not in ENDINGS and (
-            not so_far.isdisjoint(ENDINGS) or (status in _STARTS and status in so_far)
+        starts_over = status not in endings() and (
+            not so_far.isdisjoint(endings()) or (status in _STARTS and status in so_far)
         )
         if bisect_right(creations, previous) < bisect_right(creations, time):
             so_far = set()

@@ -10,7 +10,6 @@ from doorstep.history.cells.times import ZERO
 from doorstep.history.ledger import MILESTONE, ROW, Ledger, printable
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
-    ENDINGS,
     EVENT_COLUMNS,
     PLACE_COLUMNS,
     REVISABLE_COLUMNS,
@@ -18,6 +17,7 @@ from doorstep.history.schema import (
     STATUS,
     TEXT,
     TIME,
+    endings,
 )
 from doorstep.history.tables.fields import form_of
 from doorstep.history.tables.headers import JOIN_KEY, Match, header_named, no_column
@@ -83,7 +83,7 @@ def scans_in(rows: pl.DataFrame, ledger: Ledger) -> pl.DataFrame:
             rows = rows.filter(
                 pl.any_horizontal(col("occurred_at", "status").is_not_null(), col("created_at").is_null())
             )
-        ended = rows["status"].is_in(ENDINGS).fill_null(False)
+        ended = rows["status"].is_in(endings()).fill_null(False)
         rows = ledger.drop(rows, rows["occurred_at"].is_null() & ~ended, "occurred_at is empty")
     if rows["status"].has_nulls():
         ledger.repair(rows[ROW].filter(rows["status"].is_null()), "status is empty: kept as unknown")
@@ -131,12 +131,12 @@ def _milestones(match: Match, rows: pl.DataFrame, ledger: Ledger) -> list[pl.Dat
         renamed |= {f"{status}.{place}": place for place in PLACE_COLUMNS}
         own = [col(name).alias(ours) for name, ours in renamed.items() if name in rows.columns]
         happened = col(status).is_not_null()
-        if status in ENDINGS and form_of(status) in rows.columns:
+        if status in endings() and form_of(status) in rows.columns:
             happened |= (col(form_of(status)) == ZERO).fill_null(False) & (final == status).fill_null(True)
-        has_ended |= happened & (status in ENDINGS)
+        has_ended |= happened & (status in endings())
         events.append(rows.filter(happened).select(*shared, *own, status=pl.lit(status, STATUS)))
     if "status" in rows.columns:
-        untimed = rows.filter(final.is_in(ENDINGS) & ~has_ended)
+        untimed = rows.filter(final.is_in(endings()) & ~has_ended)
         events.append(untimed.select(*shared, "status", occurred_at=pl.lit(None, TIME)))
     return events
 

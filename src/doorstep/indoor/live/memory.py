@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import polars as pl
 from polars import col
 
-from doorstep.history.schema import ENDINGS, with_optional
+from doorstep.history.schema import endings, with_optional
 from doorstep.indoor.merchants import Directory, Merchant
 from doorstep.indoor.tracks import AT, COLUMNS, seconds
 
@@ -20,7 +20,7 @@ _CLOSEST_FIXES_S = 10.0
 _MOST_DERIVED = 8
 # A courier is off duty after this long without a fix.
 SILENT_S = 900.0
-_STATUSES = ("assigned", "picked_up", *ENDINGS)
+_STATUSES = ("assigned", "picked_up", *endings())
 Value = TypeVar("Value")
 Fix = tuple[float, ...]
 
@@ -89,7 +89,7 @@ class Memory:
         order = self._order(shipment_id)
         if status == "picked_up":
             order.picked_up_s = min(order.picked_up_s, at_s)
-        elif status in ENDINGS:
+        elif status in endings():
             order.ended_s = min(order.ended_s, at_s)
         elif math.isinf(order.assigned_s) or at_s > order.assigned_s:
             order.assigned_s, order.assigned_courier = at_s, courier_id

@@ -8,10 +8,10 @@ import polars as pl
 from polars import col
 
 from doorstep.arrays import Floats, Ints
-from doorstep.features.weather import points_km
 from doorstep.models.last_mile.trip_learner import Lesson, TripLearner
 from doorstep.models.last_mile.trips import DISTANCE, HOUR, WEEKDAY, filled
 from doorstep.models.learner import Settings
+from doorstep.places import points_km
 
 # Trips are neighbours if the gaps between their origins and between their destinations, as one vector, are this short.
 NEAR_KM = 0.3

@@ -3,12 +3,12 @@
 import numpy as np
 
 from doorstep.arrays import Floats, Ints
+from doorstep.calendars import local_clock
 from doorstep.errors import InputError
 from doorstep.features.rounds import NO_SPELLS
 from doorstep.features.rows import Rows, category_labels, number_names
 from doorstep.features.sequences import Sequences
 from doorstep.features.states import states_at
-from doorstep.features.weather import local_clock
 from doorstep.history.schema import STATUSES
 from doorstep.history.surroundings.weather import WEATHER
 from doorstep.models.learner import Examples

@@ -1,11 +1,12 @@
 """A checkout and an export are different programs, and seldom write one parcel in the same way."""
 
+from typing import Any
+
 from doorstep.features.survey import Survey
-from doorstep.models.quoting import Row
 from doorstep.places import likely_zone
 
 
-def as_in_history(shipment: Row, survey: Survey) -> Row:
+def as_in_history(shipment: dict[str, Any], survey: Survey) -> dict[str, Any]:
     """With the carrier, service and countries as the model knows them. Its regions are postcodes within a country."""
     for name in ("carrier", "service"):
         if name in shipment and shipment[name] not in (known := survey.labels[name]):
