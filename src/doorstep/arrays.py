@@ -18,6 +18,8 @@ Record = Any
 
 # Files with no kernel of their own, whose constants or functions kernels take in.
 _COMPILED_IN = ("places.py", "schema.py", "survey.py")
+# Every wrapper that is not needed saves compiling.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +32,7 @@ def kernel(function: Function) -> Function:
     users_choice = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = _cache_folder(users_choice)  # type: ignore[attr-defined]
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_choice  # type: ignore[attr-defined]
 
@@ -43,7 +45,7 @@ def subkernel(function: Function) -> Function:
     """
     import numba
 
-    options: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+    options = _OPTIONS | {"forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(**options)(function))
 
 

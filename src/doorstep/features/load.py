@@ -55,7 +55,7 @@ def describe(
     stops = np.empty((route.ROWS, len(kept)))
     for i, state in enumerate(states):
         values[:] = np.nan
-        if state["courier_id"] and len(spells):
+        if state["courier_id"]:
             low, high = window(spells, state["courier_id"], state["as_of"])
             for k in range(low, high):
                 if kept[k % len(kept)]["spell"] != k + 1:

@@ -49,7 +49,10 @@ class Rows:
         codes = np.empty((len(states), len(basics.CATEGORIES) + timeline.texts.shape[1]), np.int32)
         performance.describe(states, survey.typical_hours, numbers)
         slots, typical = performance.tallies.slots, survey.typical_hours
-        load.describe(spells, timeline.shipments, slots, performance.day, typical, states, numbers, first)
+        if len(spells):
+            load.describe(spells, timeline.shipments, slots, performance.day, typical, states, numbers, first)
+        else:
+            numbers[:, first:second] = np.nan
         tables = timeline.shipments, timeline.numbers, timeline.texts, timeline.days, survey.weeks, survey.label_keys
         basics.describe(*tables, typical, states, numbers, second, codes)
         if survey.weather:
