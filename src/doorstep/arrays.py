@@ -45,7 +45,7 @@ def subkernel(function: Function) -> Function:
     """
     import numba
 
-    options = _OPTIONS | {"forceinline": True, "_nrt": False}
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(**options)(function))
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 import orjson
 import pytest
 
-from doorstep.service import tracker as tracking
+from doorstep.service.etas import Update
 from doorstep.service.lookups import standing
 from doorstep.service.store import Store, outbox
 from doorstep.service.store.outbox import Destination
@@ -83,12 +83,12 @@ def test_nothing_is_kept_without_a_destination(tracker, store, parcel):
 
 
 def test_a_transaction_that_fails_posts_nothing(tracker, store, parcel, monkeypatch):
-    def record_and_fail(*arguments, record=tracking.record, **options):
-        record(*arguments, **options)
+    def write_and_fail(*arguments, write=Update.write, **options):
+        write(*arguments, **options)
         raise OSError
 
     destination = Destination(store, "all")
-    monkeypatch.setattr(tracking, "record", record_and_fail)
+    monkeypatch.setattr(Update, "write", write_and_fail)
     with pytest.raises(OSError):
         tracker.ingest(shipments=plain(parcel))
     assert kinds(destination) == []

@@ -11,7 +11,7 @@ from polars import col
 from sqlalchemy import func, select, text
 
 from doorstep.errors import InputError
-from doorstep.service import tracker as tracking
+from doorstep.service.etas import Update
 from doorstep.service.lookups import standing
 from doorstep.service.store import Store, Unavailable, tables, versions
 from doorstep.service.store.histories import read_history
@@ -34,16 +34,16 @@ def others(database, model, clock):
 @pytest.fixture
 def pause(monkeypatch):
     """Starts some work in a thread, and holds it just before its commit for as long as a `with` block lasts."""
-    reached, released, record = threading.Event(), threading.Event(), tracking.record
+    reached, released, write = threading.Event(), threading.Event(), Update.write
 
     def held(*arguments, **options):
-        record(*arguments, **options)
+        write(*arguments, **options)
         if not reached.is_set():
             reached.set()
             assert released.wait(60)
 
     def start(work):
-        monkeypatch.setattr(tracking, "record", held)
+        monkeypatch.setattr(Update, "write", held)
         stack = ExitStack()
         pool = stack.enter_context(ThreadPoolExecutor())
         stack.callback(pool.submit(work).result)

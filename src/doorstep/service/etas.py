@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -47,8 +48,30 @@ def forecast_stored(
     return model.answer(rows, conditions, shipment_ids), rows
 
 
-def record(
-    connection: Connection,
+@dataclass(frozen=True)
+class Update:
+    """The rows that a new forecast brings. `changed` lists the kind of each change, and the index of its dossier."""
+
+    dossiers: Sequence[Dossier]
+    shown_before: Floats
+    etas: dict[str, list[Any]]
+    changed: list[tuple[str, int]]
+    changes: list[tuple[Any, ...]]
+    holdings: list[tuple[Any, ...]]
+    now: float
+
+    def write(self, connection: Connection) -> None:
+        """Bring the ETAs up to date, and log and post each change that a customer should hear of."""
+        etas = list(zip(*self.etas.values(), strict=True))
+        write_rows(connection, upsert(connection, tables.etas), list(self.etas), etas)
+        write_rows(connection, _ADD_CHANGE, _CHANGE, self.changes)
+        if self.changes and (wanting := outbox.listeners(connection)):
+            wanted = [(kind, k) for kind, k in self.changed if kind in wanting]
+            outbox.post(connection, wanting, news_of(wanted, self.etas, self.dossiers, self.shown_before, self.now))
+        write_rows(connection, upsert(connection, tables.holdings), tables.holdings.c.keys(), self.holdings)
+
+
+def updated(
     dossiers: Sequence[Dossier],
     forecast: Forecast,
     rows: Rows,
@@ -56,8 +79,8 @@ def record(
     threshold: float,
     *,
     preloaded: bool = False,
-) -> None:
-    """Bring the ETAs up to a new forecast, and log and post each change that a customer should hear of."""
+) -> Update:
+    """The dossiers take on the new forecast at once."""
     states, state, ids = rows.states, forecast.questions["state"], list(forecast.shipment_ids)
     before = np.array([dossier.shown for dossier in dossiers], np.float64)
     shown, moved = next_shown(before, forecast, states["promised_at"])
@@ -87,7 +110,6 @@ def record(
         *map(_values, (states["occurred_at"], states["occurred_at"] + _usual_silence(rows)[states["status"]])),
         *map(_values, (states["ended_at"], np.maximum(watched_until, last_known), due_at)),
     ]
-    write_rows(connection, upsert(connection, tables.etas), tables.etas.c.keys(), list(zip(*columns, strict=True)))
 
     first = np.isnan(before[:, 0])
     had_ended = np.array([dossier.state in STATES[ENDED:] for dossier in dossiers])
@@ -103,24 +125,20 @@ def record(
         tables.DELIVERED: ends & ~failed,
         tables.FAILED: ends & failed,
     }
+    changed = [(kind, k) for kind, happened in kinds.items() for k in np.flatnonzero(happened).tolist()]
     changes = [
         (ids[k], kind, now, window[0][k], window[1][k], window[2][k], chances[k], lane)
-        for kind, happened in kinds.items()
-        for k in np.flatnonzero(happened).tolist()
+        for kind, k in changed
         for lane in [_lane(dossiers[k].shipment or {}) if kind == tables.PROMISED else None]
     ]
-    write_rows(connection, _ADD_CHANGE, _CHANGE, changes)
-    if changes and (wanting := outbox.listeners(connection)):
-        facts = dict(zip(tables.etas.c.keys(), columns, strict=True))
-        wanted = [(kind, k) for kind in kinds if kind in wanting for k in np.flatnonzero(kinds[kind]).tolist()]
-        outbox.post(connection, wanting, news_of(wanted, facts, dossiers, now))
 
     spans = zip(ids, couriers, rows.timeline.created_at.tolist(), watched_until.tolist(), strict=False)
     held = [(shipment_id, name, start, end) for shipment_id, names, start, end in spans for name in names]
-    write_rows(connection, upsert(connection, tables.holdings), tables.holdings.c.keys(), held)
 
     for dossier, name, alert, times in zip(dossiers, state_names, alerts, zip(*window, strict=True), strict=True):
         dossier.revision, dossier.state, dossier.at_risk, dossier.shown = revision, name, alert, times
+    etas = dict(zip(tables.etas.c.keys(), columns, strict=True))
+    return Update(dossiers, before, etas, changed, changes, held, now)
 
 
 def status_of(state: int, last_status: int) -> str:

@@ -1,5 +1,6 @@
 """Storing clean rows, so that neither their order nor a repeat makes any difference."""
 
+import math
 import secrets
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -64,7 +65,8 @@ class Intake:
         for row in moved:
             self._add_event(row, is_live=False)
 
-    def write(self, connection: Connection) -> None:
+    def write(self, connection: Connection) -> float:
+        """Returns the earliest moment at which any of it was known, in hours."""
         new_shipments = [
             (shipment_id, hours(row["created_at"]), secrets.token_urlsafe(16), orjson.dumps(row).decode(), borrowed)
             for shipment_id, row in self._shipments.items()
@@ -81,6 +83,7 @@ class Intake:
                 news.append(max(known_at(row), shipment["created_at"]))
         if news:
             forget_from(connection, hours(min(news)))
+        return hours(min(news)) if news else math.inf
 
     def _add_shipment(self, row: Row) -> Outcome:
         shipment_id = row["shipment_id"]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from doorstep.arrays import Floats
 from doorstep.service.store.dossiers import Dossier
 from doorstep.service.store.tables import CHANGED
 
@@ -12,14 +13,14 @@ _TIMES = ("earliest", "expected", "latest", "promised_at", "ended_at")
 
 
 def news_of(
-    changes: Sequence[tuple[str, int]], etas: Mapping[str, Any], dossiers: Sequence[Dossier], now: float
+    changes: Sequence[tuple[str, int]], etas: Mapping[str, Any], dossiers: Sequence[Dossier], shown: Floats, now: float
 ) -> list[dict[str, Any]]:
-    """A change is a kind and an index into the columns of `etas` and into `dossiers`, which hold the ETAs before."""
+    """A change is a kind and an index into the columns of `etas`, the dossiers and the windows `shown` before."""
     if not changes:
         return []
     rows = [k for _, k in changes]
     times = _written([[etas[name][k] for k in rows] for name in _TIMES])
-    before, [[timestamp]] = _written([dossiers[k].shown for k in rows]), _written([[now]])
+    before, [[timestamp]] = _written(shown[rows]), _written([[now]])
     news = []
     for (kind, k), previous, *window, promised_at, ended_at in zip(changes, before, *times, strict=True):
         chance = etas["chance"][k]
@@ -43,7 +44,7 @@ def _window(earliest: str | None, expected: str | None, latest: str | None) -> d
     return {"earliest": earliest, "expected": expected, "latest": latest} if expected else None
 
 
-def _written(hours: Sequence[Sequence[float | None]]) -> list[list[str | None]]:
+def _written(hours: Floats | Sequence[Sequence[float | None]]) -> list[list[str | None]]:
     """To the second, as the API gives them."""
     seconds = np.rint(np.array(hours, np.float64) * 3600)
     is_known = np.abs(seconds) < 1e11

@@ -1,18 +1,19 @@
 """Taking in shipments and events, and keeping every ETA current. It knows nothing of HTTP or of any other feed."""
 
 import logging
+import math
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, select
 
 from doorstep.calendars import MICROSECONDS_AN_HOUR, to_hours
-from doorstep.features.rows import Rows
-from doorstep.forecast import Forecast
 from doorstep.history import History
+from doorstep.models.conditions import tick_before
 from doorstep.models.model import Model
 from doorstep.progress import track
 from doorstep.promise import Checkout
@@ -20,7 +21,7 @@ from doorstep.promise.alerts import THRESHOLD, checked_threshold
 from doorstep.service import reuse
 from doorstep.service.cleaning import Cleaned, clean_feed, clean_table
 from doorstep.service.clock import Clock, wall_clock
-from doorstep.service.etas import forecast_stored, record
+from doorstep.service.etas import Update, forecast_stored, updated
 from doorstep.service.intake import REJECTED, Intake, Outcome
 from doorstep.service.joining import line_up
 from doorstep.service.packing import Packer
@@ -35,14 +36,7 @@ _ROWS_A_STEP = 5000
 _CLOCK_SKEW_HOURS = 1.0
 # How long a shipment that is due stays with the process that took it, should that one die.
 _LEASE_HOURS = 1 / 60
-
-
-class _Update(NamedTuple):
-    """The dossiers that were forecast come first, and then those that only counted as load."""
-
-    dossiers: dict[str, Dossier]
-    answer: Future[tuple[Forecast, Rows]]
-    now: float
+_LULL_S, _LONGEST_BACKFILL_S = 2.0, 60.0
 
 
 class Tracker:
@@ -64,7 +58,8 @@ class Tracker:
         self.ticks, self.checkout, self.version = Ticks(store, model), Checkout(model), version
         self._replacing = threading.Lock()
         self._shelf, self._packer, self._turn = Shelf(), Packer(model.survey), threading.Lock()
-        # The model lets other threads run, so it works while the new rows are written.
+        self._backfilled_s = self._moved_s = -math.inf
+        # The database lets other threads run, so the model works while the new rows are written.
         self._forecaster = ThreadPoolExecutor(1, "forecast")
         with store.writing() as connection:
             opened = insert_into(connection, tables.milestones).values(name=tables.FIRST_OPENED, at=self.now)
@@ -85,24 +80,20 @@ class Tracker:
         Returns what became of each shipment, and then of each event. After `store.Unavailable`, send them again.
         """
         survey = self.checkout.model.survey
-        # Threads that compute side by side only hold each other up. So they take turns. The turn ends before the
-        # transaction does, and the next batch is cleaned while the database commits this one.
-        with ExitStack() as transaction, self._turn:
-            cleaned = clean_feed("shipments", shipments, survey), clean_feed("events", events, survey)
-            connection, ids = transaction.enter_context(self.store.writing()), _ids(*cleaned)
-            reuse.lock_numbers(connection, ids)
-            known = self._shelf.take(connection, ids)
-            line_up(known, cleaned[0].rows.values(), from_provider=from_provider)
-            moved = reuse.separate(connection, known, *(list(batch.rows.values()) for batch in cleaned))
-            now = self.now
-            times = self._first_opened, now, now + _CLOCK_SKEW_HOURS
-            opened, stamp, ahead = (round(hours * MICROSECONDS_AN_HOUR) for hours in times)
-            intake = Intake(known, stamp, range(opened, ahead), from_provider)
-            intake.restore(moved)
-            outcomes = intake.add("shipments", cleaned[0]) + intake.add("events", cleaned[1])
-            update = self._forecast(connection, {name: known[name] for name in sorted(intake.touched)}, now)
-            intake.write(connection)
-            self._record(connection, update)
+        with ExitStack() as transaction:
+            # Threads that compute side by side only hold each other up. So they take turns. The turn ends before the
+            # transaction does, and the next batch is cleaned while the database takes this one's ETAs.
+            with self._turn:
+                cleaned = clean_feed("shipments", shipments, survey), clean_feed("events", events, survey)
+                connection = transaction.enter_context(self.store.writing())
+                intake, now = self._intake(connection, *cleaned, from_provider)
+                outcomes = intake.add("shipments", cleaned[0]) + intake.add("events", cleaned[1])
+                finish = self._forecast(connection, {one: intake.dossiers[one] for one in sorted(intake.touched)}, now)
+                if intake.write(connection) <= self.checkout.conditions.tick:
+                    self._backfilled_s = time.monotonic()
+                update = finish()
+            if update:
+                update.write(connection)
         return outcomes
 
     def wait_for_turn(self) -> None:
@@ -148,6 +139,13 @@ class Tracker:
             if conditions is not self.checkout.conditions and ticks is self.ticks:
                 self.checkout = Checkout(ticks.model, conditions)
 
+    def keep_conditions(self) -> None:
+        """As `move_conditions`, but waits a little for a backfill to end, whose next batch would undo the work."""
+        now_s, is_same_day = time.monotonic(), self.checkout.conditions.tick == tick_before(self.now)
+        if not (is_same_day and now_s - self._backfilled_s < _LULL_S and now_s - self._moved_s < _LONGEST_BACKFILL_S):
+            self.move_conditions()
+            self._moved_s = time.monotonic()
+
     def follow_live_model(self) -> None:
         """Change to the store's live model, once it is ready to answer. Work under way ends with the old one."""
         for version in versions.listed(self.store)[:1]:
@@ -173,7 +171,8 @@ class Tracker:
 
     def forecast_again(self, shipment_ids: Sequence[str], *, preloaded: bool = False) -> None:
         with self._holding(shipment_ids) as (connection, held):
-            self._record(connection, self._forecast(connection, held, self.now), preloaded=preloaded)
+            if update := self._forecast(connection, held, self.now, preloaded=preloaded)():
+                update.write(connection)
 
     def delete(self, shipment_id: str) -> bool:
         with self._holding([shipment_id]) as (connection, _):
@@ -205,6 +204,22 @@ class Tracker:
             connection.execute(delete(tables.emergencies).where(tables.emergencies.c.resolved_at < limit))
         return len(ids)
 
+    def _intake(
+        self, connection: Connection, shipments: Cleaned, events: Cleaned, from_provider: bool
+    ) -> tuple[Intake, float]:
+        """Ready for these rows, whose shipments it locks. Also returns the time at which it had the locks."""
+        ids = _ids(shipments, events)
+        reuse.lock_numbers(connection, ids)
+        known = self._shelf.take(connection, ids)
+        line_up(known, shipments.rows.values(), from_provider=from_provider)
+        moved = reuse.separate(connection, known, list(shipments.rows.values()), list(events.rows.values()))
+        now = self.now
+        times = self._first_opened, now, now + _CLOCK_SKEW_HOURS
+        opened, stamp, ahead = (round(hours * MICROSECONDS_AN_HOUR) for hours in times)
+        intake = Intake(known, stamp, range(opened, ahead), from_provider)
+        intake.restore(moved)
+        return intake, now
+
     def _warm(self, checkout: Checkout) -> None:
         """The first answer loads or compiles the kernels, and no customer should wait for that."""
         now = self.clock()
@@ -220,30 +235,33 @@ class Tracker:
             dossiers.lock_couriers(connection, held)
             yield connection, held
 
-    def _forecast(self, connection: Connection, touched: dict[str, Dossier], now: float) -> _Update | None:
-        """One parcel's news moves the rest of its courier's load, so those are forecast too."""
+    def _forecast(
+        self, connection: Connection, touched: dict[str, Dossier], now: float, *, preloaded: bool = False
+    ) -> Callable[[], Update | None]:
+        """Begins the work, and returns what waits for it. One parcel's news moves the rest of its courier's load."""
         asked = {shipment_id: dossier for shipment_id, dossier in touched.items() if dossier.shipment}
         if not asked:
-            return None
+            return lambda: None
         couriers = set().union(*(dossier.couriers for dossier in asked.values()))
         peers = self._shelf.take(connection, dossiers.peers_of(connection, asked, now))
         asked |= {name: peer for name, peer in peers.items() if peer.state == "open" and peer.couriers <= couriers}
         everyone, checkout = asked | peers, self.checkout
-        if self._packer.survey is not checkout.model.survey:
-            self._packer = Packer(checkout.model.survey)
-        timeline = self._packer.timeline(list(everyone.values()))
-        answer = self._forecaster.submit(
-            forecast_stored, checkout.model, checkout.conditions, timeline, list(asked), now
-        )
-        return _Update(everyone, answer, now)
 
-    def _record(self, connection: Connection, update: _Update | None, *, preloaded: bool = False) -> None:
-        if update:
-            forecast, rows = update.answer.result()
-            asked = list(update.dossiers.values())[: len(rows)]
-            record(connection, asked, forecast, rows, update.now, self.alert_below, preloaded=preloaded)
-            # Should the commit fail, the store never gets their new revision, and they are not used again.
-            self._shelf.put(update.dossiers)
+        def work() -> Update:
+            if self._packer.survey is not checkout.model.survey:
+                self._packer = Packer(checkout.model.survey)
+            timeline = self._packer.timeline(list(everyone.values()))
+            forecast, rows = forecast_stored(checkout.model, checkout.conditions, timeline, list(asked), now)
+            return updated(list(asked.values()), forecast, rows, now, self.alert_below, preloaded=preloaded)
+
+        def finish() -> Update:
+            update = working.result()
+            # Should the transaction fail, the store never gets their new revision, and they are not used again.
+            self._shelf.put(everyone)
+            return update
+
+        working = self._forecaster.submit(work)
+        return finish
 
 
 def _ids(*batches: Cleaned) -> list[str]:

@@ -33,7 +33,7 @@ def chores_of(tracker: Tracker, retention_days: float | None) -> list[Chore]:
         # A model that cannot be loaded must not take every server out of service at once.
         Chore("model", tracker.follow_live_model, is_vital=False),
         # A backfill unsettles the conditions with every batch, and must not have them worked out each time.
-        Chore("conditions", tracker.move_conditions, rest_ratio=20),
+        Chore("conditions", tracker.keep_conditions, rest_ratio=20),
         Chore("outbox", lambda: outbox.prune(tracker.store), pause_s=600, rest_ratio=20),
     ]
     if retention_days is not None:
