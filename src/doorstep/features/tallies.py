@@ -1,6 +1,6 @@
 """Sums by key that fade with time, at a slow and at a fast rate, in one flat hash table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,12 +20,18 @@ SLOT = np.dtype(
 class Tallies:
     slots: Records = field(default_factory=lambda: np.zeros(16, SLOT))
     used: int = 0
+    # A copy shares the slots until either makes room to add to them. Most copies only ever answer.
+    is_shared: bool = False
 
     def make_room(self, keys: int, day: float) -> None:
-        """Before adding up to this many new keys."""
+        """Before adding anything, with up to this many new keys."""
         if 4 * (self.used + keys) > 3 * len(self.slots):
             old, self.slots = self.slots, np.zeros(1 << int(1.5 * (self.used + keys)).bit_length(), SLOT)
             self.used = _move(old, self.slots, day)
+        elif self.is_shared:
+            # As bytes, since NumPy copies records field by field.
+            self.slots = self.slots.view(np.uint8).copy().view(SLOT)
+        self.is_shared = False
 
     def entries(self) -> Records:
         return self.slots[self.slots["key"] != 0]
@@ -37,8 +43,8 @@ class Tallies:
         return cls(slots, _move(entries, slots, day))
 
     def __deepcopy__(self, _: object) -> "Tallies":
-        """As bytes, since NumPy copies records field by field."""
-        return Tallies(self.slots.view(np.uint8).copy().view(SLOT), self.used)
+        self.is_shared = True
+        return replace(self)
 
 
 @subkernel
