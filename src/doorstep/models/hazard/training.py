@@ -1,7 +1,8 @@
 """Fitting the hazard networks. Only training imports PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ EVENT_FEATURES = {
 }
 BRANCH_WIDTH, HEAD_WIDTH, KNOTS = 16, 24, 48
 BATCH_SIZE, EPOCHS, SMALL_HISTORY_EPOCHS, CHECKED_ROWS, _CHUNK = 512, 6, 14, 12_000, 50_000
-SPARSITY, DELAY_RIDGE, DELAY_STEP, MOST_QUIET_WEIGHT = 0.0016, 0.003, 0.3, 2.5
+SPARSITY, DELAY_RIDGE, DELAY_STEP, MOST_QUIET_WEIGHT = 0.0012, 0.003, 0.3, 2.5
+# The penalty flattens for weights above this size. It holds in full for a share of the steps, and may then fall.
+KNEE, STRICT_SHARE, LEAST_PENALTY = 0.12, 0.55, 0.15
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 5.0, 0.5, 4093
 # An input whose weights the penalty has brought below this size is dropped.
@@ -85,7 +88,7 @@ class _Objective:
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
         first = torch.cat([weights["static"] * self.shown, weights["events"]])
         sizes = (first.square().sum(1) / members + 1e-8).sqrt()
-        penalty = self.sparsity * (1 + 2 * noise) * torch.log1p(sizes / 0.2).sum()
+        penalty = self.sparsity * (1 + 2 * noise) * torch.log1p(sizes / KNEE).sum()
         penalty += DELAY_RIDGE * weights["delays"].square().mean()
         losses = self.losses(batch, noise)
         held_out = self.fold[batch] == torch.arange(members, device=batch.device)[:, None]
@@ -132,14 +135,11 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     checked = [
         own[torch.randperm(len(own), generator=generator)[: CHECKED_ROWS // members].to(device)] for own in held_out
     ]
-    facts["steps"] = descend(
-        list(weights.values()),
-        objective,
-        lambda: sum(float(objective.losses(batch)[k].sum()) for k, batch in enumerate(checked) if len(batch)),
-        rows=len(rows),
-        recipe=_recipe(len(rows)),
-        seed=seed,
-    )
+
+    def validation_loss() -> float:
+        return sum(float(objective.losses(batch)[k].sum()) for k, batch in enumerate(checked) if len(batch))
+
+    facts["steps"] = _minimise(objective, validation_loss, seed, relax=members == FOLDS)
     arrays = {name: values.detach().cpu().numpy() for name, values in weights.items()}
     facts["noise"] = float(arrays.pop("noise").clip(0, MOST_NOISE))
     arrays["out_bias"][..., CENTRES] += DELAY_STEP * arrays.pop("delays") @ recency
@@ -150,13 +150,27 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     return facts, arrays | {"hours": hours}
 
 
-def _recipe(rows: int) -> Recipe:
+def _minimise(objective: _Objective, validation_loss: Callable[[], float], seed: int, *, relax: bool) -> int:
+    """Returns the steps taken.
+
+    The penalty that sorts out a small history's inputs also drops many that help a little. So to `relax` is to go on
+    with less of it, unless the noise shows that the members already learn by heart.
+    """
+    rows = len(objective.wait)
     epoch = rows // BATCH_SIZE
     steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2500)))
     every = int(np.clip(epoch, 40, steps // 16))
-    return Recipe(
+    recipe = Recipe(
         BATCH_SIZE, 1e-2, steps, every, patience=5, weight_decay=0.02, averaged_steps=every, halving_steps=steps / 3
     )
+    run = partial(descend, list(objective.weights.values()), validation_loss=validation_loss, rows=rows)
+    if not relax:
+        return run(objective, recipe=recipe, seed=seed)
+    first = int(STRICT_SHARE * steps) // every * every
+    taken = run(objective, recipe=replace(recipe, most_steps=first), seed=seed)
+    share = float(np.clip(objective.weights["noise"].item() / MOST_NOISE, LEAST_PENALTY, 1))
+    rest = replace(recipe, most_steps=steps - first, halving_steps=steps / 5)
+    return taken + run(replace(objective, sparsity=share * objective.sparsity), recipe=rest, seed=seed + taken)
 
 
 def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arrived: Tensor, failed: Tensor) -> Tensor:
