@@ -11,6 +11,13 @@ from doorstep.cli import main
 from doorstep.testing.postgres import Postgres, programs
 
 
+def pytest_configure():
+    """Side by side, PyTorch's threads would only wait for each other, and Numba would write one cache twice."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        os.environ["OMP_NUM_THREADS"] = "1"
+        os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "kernels" / worker)
+
+
 @pytest.fixture(scope="session")
 def history():
     """A small simulated parcel network."""

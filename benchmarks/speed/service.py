@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
+from statistics import median
 
 import httpx
 import polars as pl
@@ -18,7 +19,7 @@ from speed import peers
 from speed.inputs import LIVE_SHIPMENTS, NOW, TODAY, Inputs, live
 from speed.measuring import COMMAND, DOORSTEP, HTTP, Cost, Peer, Server, Timing, command, each, measured, server
 
-LOAD_S, CONNECTIONS, SENDERS, BATCH_ROWS = 3, 32, 4, 1000
+LOAD_S, ROUNDS, CONNECTIONS, SENDERS, BATCH_ROWS = 2, 5, 32, 4, 1000
 WRK_SCRIPT = """
 local requests, sent = {}, 0
 init = function(args)
@@ -117,13 +118,15 @@ def _routes(service: Service, ids: list[str], orders: pl.DataFrame):
 
 
 def _load(started: Server, bodies: Path) -> list[Cost]:
-    """The time between two answers, and the 99th percentile of their latency."""
+    """The time between two answers, and the 99th percentile of their latency: medians of rounds, after a warm-up."""
     script = bodies.with_suffix(".lua")
     script.write_text(WRK_SCRIPT)
+    rounds = []
     with measured(started.pid) as cost:
-        for seconds in (1, LOAD_S):
+        for seconds in (1, *[LOAD_S] * ROUNDS):
             wrk = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "-s", script, f"{started.address}/v1/quote"]
             printed = subprocess.run([*wrk, "--", bodies], capture_output=True, text=True, check=True).stdout
-    *times_us, failures = map(float, re.search(r"RESULT (.*)", printed)[1].split())
-    assert failures == 0, printed
-    return [replace(cost, seconds=time_us / 1e6) for time_us in times_us]
+            *times_us, failures = map(float, re.search(r"RESULT (.*)", printed)[1].split())
+            assert failures == 0, printed
+            rounds.append(times_us)
+    return [replace(cost, seconds=median(times_us) / 1e6) for times_us in zip(*rounds[1:], strict=True)]

@@ -42,7 +42,7 @@ class Recipe:
 
 
 @dataclass
-class Run:
+class Descent:
     """A time budget and a checkpoint for one descent. It is told how far that got, and what stopped it."""
 
     seconds: float = math.inf
@@ -59,7 +59,7 @@ def descend(
     rows: int,
     recipe: Recipe,
     seed: int,
-    run: Run | None = None,
+    run: Descent | None = None,
 ) -> int:
     """Minimise `loss_of(indices of rows)` with AdamW. Leaves the best weights in place, and returns their step.
 
@@ -67,7 +67,7 @@ def descend(
     So it should be a mean over its rows, plus any penalty, and change with nothing but `weights`.
     """
     set_gradients = _gradient_setter(weights, loss_of)
-    run, every = run or Run(), recipe.steps_a_check
+    run, every = run or Descent(), recipe.steps_a_check
     optimiser = torch.optim.AdamW(
         weights, recipe.learning_rate, recipe.betas, weight_decay=recipe.weight_decay, fused=True
     )

@@ -13,7 +13,7 @@ from doorstep.features.encoding import MOST_EVENTS_A_SHIPMENT
 from doorstep.service.cleaning import Cleaned, is_same
 from doorstep.service.joining import has_own_promise, lendable
 from doorstep.service.store.database import upsert, write_rows
-from doorstep.service.store.dossiers import Dossier, Row, hours, known_at
+from doorstep.service.store.dossiers import Dossier, Row, in_hours, known_at
 from doorstep.service.store.tables import events, shipments
 from doorstep.service.ticks import forget_from
 
@@ -68,13 +68,13 @@ class Intake:
     def write(self, connection: Connection) -> float:
         """Returns the earliest moment at which any of it was known, in hours."""
         new_shipments = [
-            (shipment_id, hours(row["created_at"]), secrets.token_urlsafe(16), orjson.dumps(row).decode(), borrowed)
+            (shipment_id, in_hours(row["created_at"]), secrets.token_urlsafe(16), orjson.dumps(row).decode(), borrowed)
             for shipment_id, row in self._shipments.items()
             for borrowed in [" ".join(self.dossiers[shipment_id].borrowed) or None]
         ]
         for shipment_id, digest in self._withdrawn:
             connection.execute(delete(events).filter_by(shipment_id=shipment_id, digest=digest))
-        new_events = [(*key, hours(known_at(row)), orjson.dumps(row).decode()) for key, row in self._events.items()]
+        new_events = [(*key, in_hours(known_at(row)), orjson.dumps(row).decode()) for key, row in self._events.items()]
         write_rows(connection, upsert(connection, shipments, keeping=["token"]), shipments.c.keys(), new_shipments)
         write_rows(connection, upsert(connection, events, earlier="known_at"), events.c.keys(), sorted(new_events))
         news = [row["created_at"] for row in self._shipments.values()] + self._former_creations
@@ -82,8 +82,8 @@ class Intake:
             if shipment := self.dossiers[shipment_id].shipment:
                 news.append(max(known_at(row), shipment["created_at"]))
         if news:
-            forget_from(connection, hours(min(news)))
-        return hours(min(news)) if news else math.inf
+            forget_from(connection, in_hours(min(news)))
+        return in_hours(min(news)) if news else math.inf
 
     def _add_shipment(self, row: Row) -> Outcome:
         shipment_id = row["shipment_id"]

@@ -64,7 +64,7 @@ def standing(tracker: Tracker, shipment_id: str, as_of: datetime | None = None) 
     timeline = Packer(model.survey).timeline([dossier, *peers.values()])
     forecast, rows = forecast_stored(model, conditions, timeline, [shipment_id], to_hours(moment))
 
-    known = [scan for scan in dossier.scans() if dossiers.hours(scan["known_at"]) <= to_hours(moment)]
+    known = [scan for scan in dossier.scans() if dossiers.in_hours(scan["known_at"]) <= to_hours(moment)]
     known.sort(key=lambda scan: (scan.get("occurred_at", scan["known_at"]), STATUSES.index(scan["status"])))
     state, facts = forecast.questions["state"][0], rows.states[0]
     shown = [_shown(change) for change in told if change.kind in (tables.PROMISED, tables.CHANGED)]

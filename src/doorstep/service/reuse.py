@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, select, update
 from doorstep.calendars import to_datetime
 from doorstep.history.tables.reuse import APART
 from doorstep.service.store import locks, tables
-from doorstep.service.store.dossiers import Dossier, Row, hours, load, lock_couriers
+from doorstep.service.store.dossiers import Dossier, Row, in_hours, load, lock_couriers
 
 # In microseconds. A scan can come a little before its own shipment.
 _APART, _EARLY = APART // timedelta(microseconds=1), timedelta(days=1) // timedelta(microseconds=1)
@@ -78,7 +78,7 @@ def _regroup(
         start = max((start for start in starts if start - _EARLY <= moment), default=starts[0])
         if moment < start - _APART:
             return f"{number}#{_UNCLAIMED}"
-        return number if start == starts[-1] else f"{number}#{to_datetime(hours(start)):%Y-%m-%d}"
+        return number if start == starts[-1] else f"{number}#{to_datetime(in_hours(start)):%Y-%m-%d}"
 
     if (stored := family[number].shipment) and name(stored) != number:
         stored["shipment_id"] = name(stored)

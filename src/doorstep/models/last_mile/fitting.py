@@ -14,7 +14,7 @@ from doorstep.models.checkpoints import Checkpoint
 from doorstep.models.last_mile.layers import build
 from doorstep.models.last_mile.trips import DISTANCE
 from doorstep.models.learner import Settings
-from doorstep.models.loop import Recipe, Run, arrays_of, best_device, descend, seeded
+from doorstep.models.loop import Descent, Recipe, arrays_of, best_device, descend, seeded
 
 HALVING_EPOCHS = 40
 _CHUNK = 512
@@ -42,7 +42,7 @@ def fit(
         betas=(0.9, 0.999),
         halving_steps=HALVING_EPOCHS * epoch,
     )
-    run = Run(60 * options["minutes"])
+    run = Descent(60 * options["minutes"])
     if options["checkpoints"]:
         about = repr((settings.model, settings.seed, rate, options["batch_size"])).encode()
         identity = xxhash.xxh3_64_hexdigest(b"".join([about, inputs.tobytes(), target.tobytes(), learned.tobytes()]))

@@ -146,7 +146,7 @@ def _without_echoes(scans: list[Row]) -> list[Row]:
     return kept
 
 
-def hours(microseconds: int) -> float:
+def in_hours(microseconds: int) -> float:
     return microseconds / MICROSECONDS_AN_HOUR
 
 
