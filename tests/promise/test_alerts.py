@@ -34,7 +34,9 @@ def test_the_list_follows_the_promise_in_force(model, hasty):
     listed = at_risk(forecast, hasty)
     assert 0 < listed["overdue"].sum() < len(listed) < len(forecast)
     assert listed["chance_on_time"].max() < 0.5 and listed["overdue"].is_sorted()
-    now, (moved, not_yet) = hasty.last_moment, listed["shipment_id"].head(2)
+    # No new promise helps a shipment that will probably never come.
+    coming = listed.filter(col("never_arrives") < 0.2)
+    now, (moved, not_yet) = hasty.last_moment, coming["shipment_id"].head(2)
     revisions = pl.DataFrame({"shipment_id": [moved, not_yet], "occurred_at": [now, now + timedelta(hours=1)]})
     revisions = revisions.with_columns(promised_at=now + timedelta(days=60))
     revised = replace(hasty, events=pl.concat([hasty.events, revisions], how="diagonal"))
