@@ -13,7 +13,7 @@ from sqlalchemy import func, select, text
 from doorstep.errors import InputError
 from doorstep.service.etas import Update
 from doorstep.service.lookups import standing
-from doorstep.service.store import Store, Unavailable, tables, versions
+from doorstep.service.store import Store, Unavailable, outbox, tables, versions
 from doorstep.service.store.histories import read_history
 from doorstep.service.ticks import Ticks
 from doorstep.service.tracker import Tracker
@@ -101,6 +101,24 @@ def test_many_can_start_on_an_empty_database_at_once(database, monkeypatch):
         for store in pool.map(Store, [database.replace("postgresql:", "postgres:")] * 6):
             assert versions.listed(store) == []
             store.close()
+
+
+@pytest.mark.parametrize("is_sent", [True, False])
+def test_a_message_is_settled_even_while_another_transaction_holds_its_row(tracker, store, parcel, eventually, is_sent):
+    """PostgreSQL leaves a drainer with a lock on any row that it was too late to take."""
+    destination = outbox.Destination(store, "all")
+    tracker.ingest(shipments=[parcel | {"shipment_id": name} for name in "ABC"])
+    messages = destination.take(9)
+    with ThreadPoolExecutor() as pool:
+        with store.writing() as other:
+            other.exec_driver_sql("SELECT number FROM outbox WHERE shipment_id = 'B' FOR UPDATE")
+            settle = destination.done if is_sent else lambda failed: destination.give_up(failed, "404")
+            settling = pool.submit(settle, messages)
+            eventually(lambda: settling.done() or waiting_for_a_lock(store))
+            # A drainer that waits holds no row, or this would be a deadlock.
+            other.exec_driver_sql("SELECT number FROM outbox FOR UPDATE NOWAIT")
+        settling.result()
+    assert outbox.backlogs(store)["all"][:2] == (0, 0 if is_sent else 3)
 
 
 def test_a_writer_waits_only_for_its_own_shipments_and_couriers(tracker, others, parcel, clock, pause, eventually):

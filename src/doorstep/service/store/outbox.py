@@ -11,14 +11,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Delete, Update, and_, delete, func, insert, select, update
 
 from doorstep.service.store.database import Store, upsert, write_rows
+from doorstep.service.store.dossiers import chunks
 from doorstep.service.store.tables import KINDS, destinations, outbox
 
 log = logging.getLogger("doorstep")
 KEEP_DAYS = 7
-_HEARTBEAT_S, _ROWS_A_STEP = 3600, 5000
+_HEARTBEAT_S = 3600
 _ADD, _ADDED = insert(outbox).inline(), ("destination", "shipment_id", "content", "written_s", "due_s", "attempts")
 
 
@@ -88,9 +89,7 @@ class Destination:
         return [_message(*row) for row in sorted(map(tuple, rows))]
 
     def done(self, messages: Sequence[Message]) -> None:
-        if messages:
-            with self.store.writing() as connection:
-                connection.execute(delete(outbox).where(_free(outbox.c.number.in_([one.number for one in messages]))))
+        _change(self.store, delete(outbox), [one.number for one in messages])
 
     def release(self, messages: Sequence[Message]) -> None:
         """Hand back messages that were not tried. They keep their place, and lose no attempt."""
@@ -107,9 +106,7 @@ class Destination:
         # A message that has been taken again since is its new holder's.
         for attempts in {one.attempts for one in messages}:
             numbers = [one.number for one in messages if one.attempts == attempts]
-            own = _free(outbox.c.number.in_(numbers) & (outbox.c.attempts == attempts))
-            with self.store.writing() as connection:
-                connection.execute(update(outbox).where(own).values(**values))
+            _change(self.store, update(outbox).values(**values), numbers, outbox.c.attempts == attempts)
 
     def _enrol(self) -> None:
         row: dict[str, Any] = {"name": self.name, "kinds": self._kinds, "seen_s": self._clock()}
@@ -139,16 +136,14 @@ def backlogs(store: Store) -> dict[str, Backlog]:
 def revive(store: Store, name: str) -> int:
     """Start afresh with a destination's messages that have failed or were given up. Returns how many there were."""
     failed, now_s = (outbox.c.destination == name) & outbox.c.error.is_not(None), time.time()
-    revived = update(outbox).where(_free(failed)).values(due_s=now_s, written_s=now_s, attempts=0, error=None)
-    with store.writing() as connection:
-        return connection.execute(revived).rowcount
+    return _change_all(store, update(outbox).values(due_s=now_s, written_s=now_s, attempts=0, error=None), failed)
 
 
 def forget(store: Store, name: str) -> int:
     """Stop keeping changes for a destination, and drop its messages. Returns how many there were."""
     with store.writing() as connection:
         connection.execute(delete(destinations).filter_by(name=name))
-    return _drop(store, outbox.c.destination == name)
+    return _change_all(store, delete(outbox), outbox.c.destination == name)
 
 
 def prune(store: Store, now_s: float | None = None) -> int:
@@ -162,26 +157,35 @@ def prune(store: Store, now_s: float | None = None) -> int:
     )
     with store.reading() as connection:
         names = connection.scalars(abandoned).all()
-    dropped = sum(forget(store, name) for name in names) + _drop(store, is_old)
+    dropped = sum(forget(store, name) for name in names) + _change_all(store, delete(outbox), is_old)
     if dropped:
         log.warning("Messages that were never sent are dropped", extra={"fields": {"count": dropped, "gone": names}})
     return dropped
 
 
-def _drop(store: Store, condition: ColumnElement[bool]) -> int:
-    dropped = 0
-    while True:
-        with store.reading() as connection:
-            numbers = connection.scalars(select(outbox.c.number).where(condition).limit(_ROWS_A_STEP)).all()
-        if numbers:
-            with store.writing() as connection:
-                dropped += connection.execute(delete(outbox).where(_free(outbox.c.number.in_(numbers)))).rowcount
-        if len(numbers) < _ROWS_A_STEP:
-            return dropped
+def _change_all(store: Store, change: Update | Delete, condition: ColumnElement[bool]) -> int:
+    with store.reading() as connection:
+        numbers = connection.scalars(select(outbox.c.number).where(condition)).all()
+    return sum(_change(store, change, step, condition) for step in chunks(numbers))
+
+
+def _change(store: Store, change: Update | Delete, numbers: list[int], *conditions: ColumnElement[bool]) -> int:
+    """Leaves out no row for being held: PostgreSQL gives a drainer a lock even on rows that it was too late to take.
+
+    Each transaction waits for one row only, before it holds any, and so cannot be part of a deadlock.
+    """
+    number, changed = outbox.c.number, set[int]()
+    while numbers:
+        wanted = and_(number.in_(numbers), *conditions)
+        with store.writing() as connection:
+            connection.execute(select(number).where(number == numbers[0]).with_for_update())
+            changed.update(connection.scalars(change.where(_free(wanted)).returning(number)))
+            numbers = [one for one in connection.scalars(select(number).where(wanted)) if one not in changed]
+    return len(changed)
 
 
 def _free(condition: ColumnElement[bool], most: int | None = None) -> ColumnElement[bool]:
-    """Such rows as no other transaction holds. Drainers never wait for a row, and so cannot be part of a deadlock."""
+    """Such rows as no other transaction holds."""
     rows = select(outbox.c.number).where(condition).with_for_update(skip_locked=True)
     if most is not None:
         rows = rows.order_by(outbox.c.due_s, outbox.c.number).limit(most)
