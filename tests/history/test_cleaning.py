@@ -107,22 +107,31 @@ def test_a_slow_parcel_is_still_one_shipment(read_text):
     assert outcomes(history) == [("A", "delivered", "06-13")]
 
 
-WORDING = {
-    "delivered": "DL|Delivered, Front Door|Delivered - no signature required|Picked up by customer|Zugestellt",
-    "out_for_delivery": "Out For Delivery|OutForDelivery|OUT_FOR_DELIVERY|On FedEx vehicle for delivery",
-    "created": "InfoReceived|PRE_TRANSIT|Shipping label created|Shipment information sent to FedEx",
-    "attempt_failed": "Not delivered|Delivery attempted|Undelivered|Couldn't be delivered|AttemptFail|Nicht zugestellt",
-    "in_transit": "Will be delivered tomorrow|Not yet delivered|Delivered to local carrier|On the way",
-    "returning": "Return to sender|Being returned to sender",
-    "returned": "Delivered to sender|Returned to shipper|RTO Delivered",
-    "ready_for_collection": "AvailableForPickup|Ready for pickup",
-    "exception": "Delivery exception|Pickup cancelled|Weather delay",
-    "customs_cleared": "Customs clearance completed",
-    "unknown": "FC-47|Delivery scheduled|Not picked up|Partially delivered",
-}
+WORDING = [
+    ("delivered", "DL|Delivered, Front Door|Delivered - no signature required|Picked up by customer|Zugestellt"),
+    ("out_for_delivery", "Out For Delivery|OutForDelivery|OUT_FOR_DELIVERY|On FedEx vehicle for delivery"),
+    ("created", "InfoReceived|PRE_TRANSIT|Shipping label created|Shipment information sent to FedEx"),
+    ("attempt_failed", "Not delivered|Delivery attempted|Undelivered|Couldn't be delivered|AttemptFail"),
+    ("in_transit", "Will be delivered tomorrow|Not yet delivered|Delivered to local carrier|On the way"),
+    ("returning", "Return to sender|Being returned to sender"),
+    ("returned", "Delivered to sender|Returned to shipper|RTO Delivered"),
+    ("ready_for_collection", "AvailableForPickup|Ready for pickup"),
+    ("exception", "Delivery exception|Pickup cancelled|Weather delay"),
+    ("customs_cleared", "Customs clearance completed"),
+    ("unknown", "FC-47|Delivery scheduled|Not picked up|Partially delivered"),
+    ("delivered", "Delivered on first attempt|Delivered - no contact delivery|Entregue no endereço|Wurde zugestellt"),
+    ("delivered", "Delivered to neighbour, customer not at home|Votre colis a été livré|Objeto entregue no destino"),
+    ("in_transit", "Die Sendung wird voraussichtlich morgen zugestellt|Votre colis sera livré demain"),
+    ("in_transit", "Seu pedido será entregue hoje|Wordt vandaag bezorgd|May be delivered on Monday"),
+    ("out_for_delivery", "Your parcel is getting delivered today"),
+    ("attempt_failed", "Nicht zugestellt|Konnte nicht zugestellt werden|Kon niet worden bezorgd"),
+    ("attempt_failed", "Not delivered on first attempt"),
+    ("exception", "Flight cancelled, delivery delayed|Held up by a cancelled flight"),
+    ("unknown", "Delivered: no"),
+]
 
 
-@pytest.mark.parametrize(("status", "texts"), WORDING.items())
+@pytest.mark.parametrize(("status", "texts"), WORDING)
 def test_carrier_wording(status, texts):
     assert {text: status_of(text) for text in texts.split("|")} == dict.fromkeys(texts.split("|"), status)
 
@@ -257,3 +266,41 @@ def test_grams_with_a_point_before_three_digits_are_not_guessed_at(read_text):
         read_text(text)
     assert read_text(text, decimal="comma").shipments["weight_kg"].to_list() == pytest.approx([3.839, 0.25])
     assert read_text(text.replace("(g)", "(kg)")).shipments["weight_kg"].to_list() == [3.839, 250]
+
+
+def test_orders_that_have_no_tracking_number_yet_are_kept(read_text):
+    history = read_text("""
+        Order ID,Tracking Number,Order Date,Status,Delivered At
+        1,T1,2025-03-03 10:00,Delivered,2025-03-05 12:00
+        1,,2025-03-03 10:00,,
+        2,,2025-03-04 10:00,Cancelled,
+        3,,2025-03-05 10:00,Awaiting stock,
+    """)
+    assert sorted(history.outcomes()["shipment_id", "outcome"].rows()) == [
+        ("2", "cancelled"),
+        ("3", None),
+        ("T1", "delivered"),
+    ]
+    assert '"Awaiting stock" (1)' in str(history.summary)
+
+
+@pytest.mark.parametrize(("status", "days_ahead"), [("", 20), ("Shipped", -1), ("Cancelled", -1)])
+def test_a_delivery_date_that_may_be_a_plan_is_not_taken_for_a_delivery(read_text, status, days_ahead):
+    def day(days):
+        return f"{datetime.now(UTC) + timedelta(days=days):%F} 12:00"
+
+    text = f"""
+        Order,Order Date,Delivery Date,Status
+        1,{day(-9)},{day(-5)},Delivered
+        2,{day(-3)},{day(days_ahead)},{status}
+    """
+    with pytest.raises(doorstep.InputError, match=r"row 3.*promised_at=Delivery Date"):
+        read_text(text)
+    assert read_text(text, columns={"promised_at": "Delivery Date"}).shipments["promised_at"].count() == 2
+    named = read_text(text, columns={"delivered": "Delivery Date"})
+    assert named.outcomes()["ended_at"].count() == 1 + (days_ahead < 0)
+
+
+def test_statuses_that_end_at_shipped_do_not_contradict_a_delivery(read_text):
+    text = "Order,Order Date,Delivery Date,Status\n1,2025-03-03 10:00,2025-03-05 12:00,Fulfilled"
+    assert read_text(text).outcomes()["outcome"].to_list() == ["delivered"]

@@ -78,6 +78,7 @@ def aftership(status, detail):
         (easypost("pre_transit", "label_created"), "created"),
         (easypost("in_transit", "departed_origin_facility"), "departed_hub"),
         (easypost("in_transit", "weather_delay"), "exception"),
+        (easypost("in_transit", "cancelled"), "in_transit"),
         (easypost("delivered", "arrived_at_destination"), "delivered"),
         (easypost("available_for_pickup", "arrived_at_pickup_location"), "ready_for_collection"),
         (easypost("return_to_sender", "return"), "returning"),
@@ -131,3 +132,11 @@ def test_the_providers_own_fixtures(shared_data, name, shipment, statuses):
     assert history.events["status"].to_list()[:3] == statuses
     assert history.summary.rows_kept == history.summary.rows_read
     assert history.outcomes()["arrived"].item() == (name == "shippo_track")
+
+
+def test_a_days_scans_may_be_listed_newest_first():
+    times = "2025-03-04T09:00:00-08:00", "2025-03-04T11:00:00-05:00"
+    scans = [{"datetime": at, "status": "in_transit"} for at in times]
+    tracked = tracking_rows({"tracking_code": "A", "tracking_details": scans, "est_delivery_date": "2025-03-07"})
+    assert tracked.shipment["created_at"] == times[1]
+    assert ["promised_at" in event for event in tracked.events] == [True, False]

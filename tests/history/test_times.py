@@ -180,3 +180,11 @@ def test_other_tables_pass_through_the_same_parsers(export):
         read_table(path, columns, required=["absent"])
     with pytest.raises(InputError, match='row 2, "as_of": "soon" is not a time'):
         read_table(export("shipment_id,as_of\nA,soon\n"), columns)
+
+
+def test_letters_that_several_zones_share_are_settled_by_the_named_zone(instants):
+    times = "2025-01-09 11:00 CST", "2025-07-09 11:00 CDT"
+    assert instants(*times, timezone="America/Chicago") == [utc("2025-01-09 17:00"), utc("2025-07-09 16:00")]
+    assert instants(times[0], timezone="Asia/Shanghai") == [utc("2025-01-09 03:00")]
+    with pytest.raises(InputError, match=r"row 2.*CST.*--timezone"):
+        instants(*times)

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import dropwhile
 from typing import Any
 
 from doorstep.history.cells.wording import status_of
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 _ENVELOPES = ("result", "data", "msg", "tracking")
 _ON_THE_WAY = ("in_transit", "exception", "unknown")
 
@@ -47,8 +49,8 @@ class Tracked:
     """Untyped rows, ready for `clean_shipments` and `clean_events`."""
 
     provider: str
-    shipment: Record
-    events: list[Record]
+    shipment: JsonObject
+    events: list[JsonObject]
 
 
 def tracking_rows(payload: Any) -> Tracked | None:
@@ -63,7 +65,7 @@ def tracking_rows(payload: Any) -> Tracked | None:
             if isinstance(payload.get(scans_key), list) and any(mark in payload for mark in marks):
                 shipment, events, estimate = reader(payload, [s for s in payload[scans_key] if isinstance(s, dict)])
                 if events:
-                    by_time = sorted(events, key=lambda event: str(event["occurred_at"] or "~")[:10])
+                    by_time = sorted(events, key=_when)
                     shipment["created_at"] = by_time[0]["occurred_at"] or shipment["created_at"]
                     by_time[-1]["promised_at"] = _day_if_midnight(estimate)
                     for event in dropwhile(lambda event: event["status"] != "returning", by_time):
@@ -75,7 +77,7 @@ def tracking_rows(payload: Any) -> Tracked | None:
     return None
 
 
-def _easypost(tracker: Record, scans: list[Record]) -> tuple[Record, list[Record], Any]:
+def _easypost(tracker: JsonObject, scans: list[JsonObject]) -> tuple[JsonObject, list[JsonObject], Any]:
     shipment = {
         "shipment_id": _at(tracker, "tracking_code"),
         "created_at": _at(tracker, "created_at"),
@@ -98,7 +100,7 @@ def _easypost(tracker: Record, scans: list[Record]) -> tuple[Record, list[Record
     return shipment, events, _at(tracker, "carrier_detail.est_delivery_date_local", "est_delivery_date")
 
 
-def _shippo(track: Record, scans: list[Record]) -> tuple[Record, list[Record], Any]:
+def _shippo(track: JsonObject, scans: list[JsonObject]) -> tuple[JsonObject, list[JsonObject], Any]:
     registered = min((str(seen) for scan in scans if (seen := _at(scan, "object_created"))), default=None)
     shipment = {
         "shipment_id": _at(track, "tracking_number"),
@@ -123,7 +125,7 @@ def _shippo(track: Record, scans: list[Record]) -> tuple[Record, list[Record], A
     return shipment, events, _at(track, "eta")
 
 
-def _aftership(tracking: Record, scans: list[Record]) -> tuple[Record, list[Record], Any]:
+def _aftership(tracking: JsonObject, scans: list[JsonObject]) -> tuple[JsonObject, list[JsonObject], Any]:
     registered = min((str(seen) for scan in scans if (seen := _at(scan, "created_at"))), default=None)
     weight = _at(tracking, "shipment_weight.value", "shipment_weight")
     shipment = {
@@ -163,7 +165,7 @@ def _aftership(tracking: Record, scans: list[Record]) -> tuple[Record, list[Reco
 
 
 # The key of each provider's scans, and other keys that tell its payload from a user's own JSON.
-_READERS: dict[str, tuple[str, tuple[str, ...], Callable[..., tuple[Record, list[Record], Any]]]] = {
+_READERS: dict[str, tuple[str, tuple[str, ...], Callable[..., tuple[JsonObject, list[JsonObject], Any]]]] = {
     "easypost": ("tracking_details", ("tracking_code",), _easypost),
     "shippo": ("tracking_history", ("tracking_status", "servicelevel", "address_to"), _shippo),
     "aftership": ("checkpoints", ("slug", "tag"), _aftership),
@@ -178,11 +180,21 @@ def _status(vocabulary: dict[str, str], status: Any, *details: Any) -> str:
         return "returned"
     if broad in _ON_THE_WAY:
         vague = {"delivered", "in_transit", "unknown"} | ({"created"} if broad != "unknown" else set())
+        vague |= {"cancelled", "lost"} if broad == "in_transit" else set()
         return next((status for status in finer if status not in vague), broad)
     return broad
 
 
-def _at(record: Record, *paths: str) -> Any:
+def _when(event: JsonObject) -> str:
+    """Sorts scans by their instants, and those with no offset by their clocks."""
+    text = str(event["occurred_at"] or "~")
+    with suppress(ValueError, OverflowError):
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.astimezone(UTC).isoformat()
+    return text
+
+
+def _at(record: JsonObject, *paths: str) -> Any:
     """The first plain value at any of these paths."""
     for path in paths:
         value: Any = record
@@ -193,7 +205,7 @@ def _at(record: Record, *paths: str) -> Any:
     return None
 
 
-def _address(record: Record, path: str, prefix: str) -> Record:
+def _address(record: JsonObject, path: str, prefix: str) -> JsonObject:
     return {f"{prefix}postcode": _at(record, f"{path}.zip"), f"{prefix}country": _at(record, f"{path}.country")}
 
 
@@ -211,5 +223,5 @@ def _day_if_midnight(estimate: Any) -> Any:
     return estimate and re.sub(r"T00:00:00(\.0+)?(Z|\+00:00)?$", "", str(estimate))
 
 
-def _filled(row: Record) -> Record:
+def _filled(row: JsonObject) -> JsonObject:
     return {key: value for key, value in row.items() if value is not None or key in ("occurred_at", "created_at")}

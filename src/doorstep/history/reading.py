@@ -21,6 +21,7 @@ from doorstep.history.tables.fields import FieldReader
 from doorstep.history.tables.fulfilment import known_from_pickup
 from doorstep.history.tables.headers import JOIN_KEY, Match, header_named, match_headers, no_column, require_an_outcome
 from doorstep.history.tables.localising import localise
+from doorstep.history.tables.plans import without_plans
 
 
 def read(
@@ -69,6 +70,7 @@ def read(
     parts = [
         shapes.Part(match, reader.read(match, _entered(groups[index], ledger))) for index, match in matches.items()
     ]
+    parts = [without_plans(part, options, ledger) for part in parts]
     reader.note_unknown_wording()
     if "created_at" not in options.columns:
         shapes.ignore_record_times(parts)

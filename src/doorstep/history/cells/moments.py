@@ -27,14 +27,15 @@ _CLOCK = re.compile(
     r"\s*([a-z]{1,4})?\s*(?:([+-])(\d{1,2}):?(\d\d)?)?(?:\[[\w/+-]+\])?",
     re.ASCII,
 )
-# CST, IST and BST each name several zones, so they are left unread.
+# These each name several zones, so they are read only if the history's own zone goes by them.
+SHARED_ABBREVIATIONS = r"(?i)\b(cst|ist|bst)\b"
 _ZONE_HOURS = {
     "z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11,
     "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
 }  # fmt: skip
 
 
-class Clock(NamedTuple):
+class TimeOfDay(NamedTuple):
     since_midnight: timedelta
     utc_offset: timedelta | None
 
@@ -79,7 +80,14 @@ def _day(parts: dict[str, str]) -> date | None:
         return None
 
 
-def read_clock(text: str) -> Clock | None:
+@lru_cache
+def _abbreviations(timezone: str | None) -> dict[str, timedelta | None]:
+    seasons = [datetime(2025, month, 1, tzinfo=zone_named(timezone)) for month in (1, 7) if timezone]
+    own = {str(moment.tzname()).lower(): moment.utcoffset() for moment in seasons}
+    return {name: timedelta(hours=hours) for name, hours in _ZONE_HOURS.items()} | own
+
+
+def read_clock(text: str, timezone: str | None = None) -> TimeOfDay | None:
     match = _CLOCK.fullmatch(" ".join(text.lower().split()))
     if not match:
         return None
@@ -87,17 +95,17 @@ def read_clock(text: str) -> Clock | None:
     fraction, half, zone, sign, offset_hours, offset_minutes = match.groups()[6:]
     if half and 0 < hour <= 12:
         hour = hour % 12 + 12 * (half == "p")
-    if (hour, minute, second) > (24, 0, 0) or minute > 59 or second > 60 or (zone and zone not in _ZONE_HOURS):
+    offset = _abbreviations(timezone).get(zone)
+    if (hour, minute, second) > (24, 0, 0) or minute > 59 or second > 60 or (zone and offset is None):
         return None
     if fraction and not (match[3] or match[6]):
         return None
-    offset = timedelta(hours=_ZONE_HOURS[zone]) if zone else None
     if sign:
         if int(offset_hours) > 14:
             return None
         offset = int(f"{sign}1") * timedelta(hours=int(offset_hours), minutes=int(offset_minutes or 0))
     microseconds = int((fraction or "").ljust(6, "0")[:6])
-    return Clock(timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microseconds), offset)
+    return TimeOfDay(timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microseconds), offset)
 
 
 def ambiguity(text: str) -> str:

@@ -9,7 +9,16 @@ from itertools import pairwise
 import polars as pl
 from polars import col
 
-from doorstep.history.cells.moments import CLOCK_START, DATE_ORDERS, NO_YEAR, ambiguity, day_readings, read_clock
+from doorstep.history.cells.moments import (
+    CLOCK_START,
+    DATE_ORDERS,
+    NO_YEAR,
+    SHARED_ABBREVIATIONS,
+    TimeOfDay,
+    ambiguity,
+    day_readings,
+    read_clock,
+)
 from doorstep.history.cells.values import as_text, in_parallel
 from doorstep.history.ledger import Ledger
 
@@ -35,6 +44,7 @@ class TimeReader:
     ledger: Ledger
     date_order: str | None = None
     year: int | None = None
+    timezone: str | None = None
     orders_found: set[str] = field(default_factory=set)
     _first_day: date | None = None
 
@@ -53,7 +63,8 @@ class TimeReader:
         if self.year and not self._first_day:
             self._first_day = _first_day([day for own in days.values() for day in own.values()], self.year)
         for name, part in written.items():
-            found = _combine(part, {text: self._with_year(day) for text, day in days[name].items()})
+            whole_days = {text: self._with_year(day) for text, day in days[name].items()}
+            found = _combine(part, whole_days, self._clocks(part, columns[name].name))
             whole = {key: parsed[name][key].scatter(part["index"], found[key]) for key in ("time", "form")}
             lost = part["index"].filter(found["form"].is_null())
             parsed[name] = parsed[name].with_columns(**whole, unreadable=pl.int_range(pl.len()).is_in(lost.implode()))
@@ -82,6 +93,14 @@ class TimeReader:
                 if len(orders) == 1 and len(set(readings.values())) + (len(readings) < len(DATE_ORDERS)) > 1:
                     self.orders_found.add(orders[0])
         return days
+
+    def _clocks(self, part: pl.DataFrame, header: str) -> dict[str, TimeOfDay]:
+        clocks = {text: read_clock(text, self.timezone) for text in _distinct(part["clock"])}
+        if unclear := [text for text, clock in clocks.items() if not clock and re.search(SHARED_ABBREVIATIONS, text)]:
+            guilty = part.filter(col("clock").is_in(unclear))
+            problem = "names a zone by letters that several share. Add --timezone with the zone that is meant."
+            self.ledger.refuse(guilty["row"], header, guilty["text"], problem)
+        return {text: clock for text, clock in clocks.items() if clock}
 
     def _with_year(self, day: date) -> date | None:
         if day.year != NO_YEAR or not self._first_day:
@@ -176,8 +195,7 @@ def _split_any(part: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _combine(part: pl.DataFrame, days: dict[str, date | None]) -> pl.DataFrame:
-    clocks = {text: clock for text in _distinct(part["clock"]) if (clock := read_clock(text))}
+def _combine(part: pl.DataFrame, days: dict[str, date | None], clocks: dict[str, TimeOfDay]) -> pl.DataFrame:
     spans = {text: clock.since_midnight - (clock.utc_offset or timedelta()) for text, clock in clocks.items()}
     forms = {text: CLOCK if clock.utc_offset is None else INSTANT for text, clock in clocks.items()}
     day = col("day").replace_strict(days, default=None, return_dtype=pl.Date).cast(NAIVE)

@@ -33,10 +33,14 @@ _NOT = r"\b(not|no|never|nicht|nao|non|pas|niet|unable|cannot|t|failed|unsuccess
 _DELIVERED = r"(delivered|zugestellt|entregue|entregad[oa]|livree?|consegnat[oa]|bezorgd)"
 _SENDER = r"(sender|shipper|seller|merchant|origin|absender|remetente|remitente)"
 _CARRIERS = r"(carrier|courier|agent|partner|post office|postal|usps|ups|fedex|dhl|hub|depot|facility|terminal|airline)"
+_TO_COME = r"(wird|sera|sara|verra|wordt|zal|va etre|va a ser|vai ser)"
+# "Delivered on the first attempt" and "Entregue no endereço" are deliveries, whatever words follow.
+_UNLESS_DELIVERED = rf"^(?!(\w+ ){{0,2}}{_DELIVERED} \w+ \w).*"
+_CALLED_OFF = r"(pickup|pick up|collection|hold|appointment|flight|ferry|train|trip|route)"
 # The first rule that matches wins, so whatever only mentions a delivery comes before `delivered`.
 _RULES = [
     ("unknown", r"\b(if|unless)\b|return (label|receipt)|cancell?ation request|proof of delivery request"),
-    ("exception", r"(pickup|pick up|collection|hold|appointment) (\w+ )?(cancel|fail|attempt|missed)|wrong address"),
+    ("exception", rf"{_CALLED_OFF} (\w+ )?(cancel|fail|attempt|missed)|cancell?ed {_CALLED_OFF}|wrong address"),
     (
         "returning",
         rf"(being|will be) returned|returning|return (to|in) ({_SENDER}|transit|progress)|^return$|unclaimed",
@@ -47,17 +51,20 @@ _RULES = [
     ("cancelled", r"\bcancell?ed|cancelad[oa]|storniert|annule"),
     ("lost", r"\blost\b|disposed|destroyed|extraviad[oa]"),
     ("in_transit", rf"not yet {_DELIVERED}|not {_DELIVERED} yet|\b(to|will|should) be delivered"),
+    ("in_transit", rf"\b{_TO_COME} .{{0,60}}\b{_DELIVERED}\b"),
     ("attempt_failed", rf"{_NOT}.{{0,30}}\b({_DELIVERED}|deliver\b)|\bundelivered|\bun delivered"),
-    ("attempt_failed", r"attempt|notice left|carded|(not|nobody|no one) (at )?home|zustellversuch|business closed"),
+    ("attempt_failed", rf"{_UNLESS_DELIVERED}(attempt|notice left|carded|zustellversuch|business closed)"),
+    ("attempt_failed", rf"{_UNLESS_DELIVERED}(not|nobody|no one) (at )?home"),
     ("attempt_failed", r"delivery (fail|unsuccessful)|(failed|missed|unsuccessful) delivery"),
-    ("attempt_failed", r"(recipient|customer|addressee) (not |un)available"),
+    ("attempt_failed", rf"{_UNLESS_DELIVERED}(recipient|customer|addressee) (not |un)available"),
     ("created", r"label|\binfo(rmation)? (received|sent)|electronic|manifest|pre (shipment|advice)|^pending \d"),
     ("created", r"(order|shipment) (placed|created|received$)|awaiting (the )?(item|pickup|collection|shipment)"),
     ("customs_cleared", r"(cleared|released)( \w+)? customs|customs (clearance )?(cleared|released?|complete)"),
     ("customs_hold", r"customs|clearance|\bzoll"),
-    ("unknown", rf"{_NOT}(?! signature)|partial"),
+    ("unknown", rf"{_UNLESS_DELIVERED}{_NOT}(?! signature)|partial"),
     ("in_transit", rf"{_DELIVERED} (to|at) (\w+ ){{0,2}}{_CARRIERS}\b(?! access point)"),
-    ("out_for_delivery", r"being delivered"),
+    ("out_for_delivery", r"(being|getting) delivered"),
+    ("in_transit", r"\b(be|gets?) delivered"),
     ("delivered", rf"\b{_DELIVERED}\b|signed (for|by)|delivery (complete|successful)|proof of delivery"),
     ("delivered", r"(picked up|collected|received) by (\w+ )?(customer|recipient|consignee|addressee|receiver)"),
     ("confirmed", r"ready for (carrier|courier|dispatch|ship)|(order|payment) (confirmed|approved)"),

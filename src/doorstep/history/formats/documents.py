@@ -12,9 +12,8 @@ import polars as pl
 from doorstep.errors import InputError
 from doorstep.history import limits
 from doorstep.history.ledger import ROW, Table
-from doorstep.history.providers import tracking_rows
+from doorstep.history.providers import JsonObject, tracking_rows
 
-Record = dict[str, Any]
 _SCAN_LIST = re.compile(r"events|scans|checkpoints|history|activit|milestones|tracking.?details", re.I)
 _SHIPMENT_KEY = re.compile(r"(shipment|tracking|order|parcel).?(id|number|no|code)$", re.I)
 _NESTED = {dict, list}
@@ -22,7 +21,7 @@ _GAP = re.compile(r"\s*")
 
 
 def json_tables(name: str, content: bytes) -> list[Table]:
-    records: dict[str, list[Record]] = {}
+    records: dict[str, list[JsonObject]] = {}
     for document in _documents(name, content.decode()):
         for label, record in _records(document, ""):
             if _is_flat(record):
@@ -39,7 +38,7 @@ def json_tables(name: str, content: bytes) -> list[Table]:
     ]
 
 
-def _text_frame(name: str, rows: list[Record], content_bytes: int) -> pl.DataFrame:
+def _text_frame(name: str, rows: list[JsonObject], content_bytes: int) -> pl.DataFrame:
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     limits.check_cells(name, len(rows), len(keys), content_bytes)
     columns = {as_cell(key): as_cells([row.get(key) for row in rows]) for key in keys if key != ROW}
@@ -92,7 +91,7 @@ def _is_flat(node: Any) -> bool:
     return type(node) is dict and _NESTED.isdisjoint(map(type, node.values()))
 
 
-def _records(node: Any, label: str) -> Iterable[tuple[str, Record]]:
+def _records(node: Any, label: str) -> Iterable[tuple[str, JsonObject]]:
     """The records in a document, out of any envelope such as `{"data": {"orders": [...]}}`."""
     if isinstance(node, list):
         return [(label, record) for record in node if isinstance(record, dict)]
@@ -114,10 +113,10 @@ def _holds_list(node: Any) -> bool:
     return isinstance(node, list) or (isinstance(node, dict) and any(map(_holds_list, node.values())))
 
 
-def _flatten(record: Record, prefix: str) -> list[Record]:
+def _flatten(record: JsonObject, prefix: str) -> list[JsonObject]:
     """One row, or one for each scan if the record holds a list of them. Any other list gives its first item."""
-    row: Record = {}
-    scans: list[Record] = []
+    row: JsonObject = {}
+    scans: list[JsonObject] = []
     for key, value in record.items():
         path = f"{prefix}{key}"
         if isinstance(value, list) and not scans and _are_scans(key, value):

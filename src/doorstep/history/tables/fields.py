@@ -44,7 +44,7 @@ class FieldReader:
     unknown_wording: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.times = TimeReader(self.ledger, self.mapping.date_order, self.mapping.year)
+        self.times = TimeReader(self.ledger, self.mapping.date_order, self.mapping.year, self.mapping.zone)
 
     def read(self, match: Match, frame: pl.DataFrame) -> pl.DataFrame:
         """The rows that can be used, with a column for each field that was matched or given as a constant."""
@@ -60,11 +60,22 @@ class FieldReader:
         columns = {ROW: rows}
         for name in [name for name in cells if kinds[name] != TIME]:
             columns[name] = self._values(match, name, kinds[name], cells[name], rows, amounts)
+        if "order_id" in columns and not (match.is_scans or JOIN_KEY in columns or self.ledger.row_by_row):
+            columns["shipment_id"] = self._with_unshipped_orders(columns["shipment_id"], columns["order_id"], rows)
         nameless = columns["shipment_id"].is_null() & columns.get(JOIN_KEY, columns["shipment_id"]).is_null()
         self.ledger.set_aside(rows.filter(nameless) if nameless.any() else rows.clear(), "no shipment id")
         for name, parsed in self.times.read({n: cells[n] for n in cells if kinds[n] == TIME}, rows).items():
             columns |= self._times(name, parsed, cells[name], rows)
         return self.ledger.kept(self._with_whole_postcodes(self._without_bad_coordinates(pl.DataFrame(columns))))
+
+    def _with_unshipped_orders(self, ids: pl.Series, orders: pl.Series, rows: pl.Series) -> pl.Series:
+        """Open and cancelled orders have no tracking number, and a model must see them too."""
+        if not ids.has_nulls():
+            return ids
+        is_taken = orders.is_in(pl.concat([orders.filter(ids.is_not_null()), ids]).implode())
+        unshipped = ids.is_null() & ~is_taken.fill_null(True)
+        self.ledger.repair(rows.filter(unshipped), "no shipment id yet: it goes by its order_id")
+        return orders.zip_with(unshipped, ids).alias(ids.name)
 
     def _values(
         self, match: Match, name: str, kind: pl.DataType, cells: pl.Series, rows: pl.Series, amounts: list[pl.Series]
@@ -80,7 +91,7 @@ class FieldReader:
             decimal = self.mapping.decimal
             return as_number(cells, rows, self.ledger, field=name, unit=unit, decimal=decimal, neighbours=amounts)
         if kind == STATUS:
-            return self._statuses(cells, rows, counted=match.is_scans)
+            return self._statuses(cells, rows, are_scans=match.is_scans)
         if kind == pl.Boolean:
             return as_text(cells).str.to_lowercase().is_in(["true", "1"]).fill_null(False)
         if name in ("shipment_id", JOIN_KEY):
@@ -93,7 +104,7 @@ class FieldReader:
             return codes
         return as_label(cells)
 
-    def _statuses(self, cells: pl.Series, rows: pl.Series, *, counted: bool) -> pl.Series:
+    def _statuses(self, cells: pl.Series, rows: pl.Series, *, are_scans: bool) -> pl.Series:
         own = {words_of(wording) or wording: status for wording, status in self.mapping.wording.items()}
         unknown = set()
 
@@ -106,9 +117,10 @@ class FieldReader:
 
         text = cells.cast(TEXT) if not cells.dtype.is_float() else as_text(cells)
         statuses = each_distinct(text, status, STATUS)
-        if unknown and counted:
+        if unknown:
             is_unknown = text.is_in(list(unknown))
-            self.ledger.repair(rows.filter(is_unknown), "status wording not known: kept as unknown")
+            if are_scans:
+                self.ledger.repair(rows.filter(is_unknown), "status wording not known: kept as unknown")
             self.unknown_wording.update(dict(text.filter(is_unknown).value_counts().iter_rows()))
         return statuses
 

@@ -11,6 +11,7 @@ from doorstep.history.schema import ARRIVALS, EVENT_COLUMNS, REVISABLE_COLUMNS, 
 from doorstep.history.tables.cleaning import in_schema
 
 _FEWEST_UNSHIPPED, _NEARLY_ALL = 5, 0.9
+_IS_PICKUP = (col("status") == "picked_up") & col("occurred_at").is_not_null()
 
 
 def is_filled_on_shipping(left: pl.Series, stayed: pl.Series) -> bool:
@@ -19,27 +20,38 @@ def is_filled_on_shipping(left: pl.Series, stayed: pl.Series) -> bool:
     return lacking and left.count() > _NEARLY_ALL * len(left)
 
 
+def filled_at_pickup(shipments: pl.DataFrame, events: pl.DataFrame) -> list[str]:
+    """Of the fields that an event can revise, those that shipped orders have and the others lack."""
+    # Where couriers are assigned, an event already says from when they count.
+    is_assigned = (events["status"] == "assigned").any()
+    names = [name for name in REVISABLE_COLUMNS if name != "courier_id" or not is_assigned]
+    names = [name for name in names if name in shipments.columns and shipments[name].null_count() >= _FEWEST_UNSHIPPED]
+    if not names:
+        return []
+    shipped, arrived = (_has(events, event) for event in (_IS_PICKUP, col("status").is_in(ARRIVALS["delivered"])))
+    left, stayed = shipments.filter(shipped), shipments.filter(~shipped & ~arrived)
+    return [name for name in names if is_filled_on_shipping(left[name], stayed[name])]
+
+
+def pickup_note(name: str) -> str:
+    return (
+        f"{name} is empty until an order ships, so it counts as known from the pickup. "
+        "If you know it at checkout, export it for open and cancelled orders too."
+    )
+
+
 def known_from_pickup(
     shipments: pl.DataFrame, events: pl.DataFrame, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A field that shipped orders have, and the others lack, becomes a revision at the pickup."""
-    # Where couriers are assigned, an event already says from when they count.
-    is_assigned = (events["status"] == "assigned").any()
-    for name in (name for name in REVISABLE_COLUMNS if name != "courier_id" or not is_assigned):
-        if name not in shipments.columns or shipments[name].null_count() < _FEWEST_UNSHIPPED:
-            continue
-        is_pickup = (col("status") == "picked_up") & col("occurred_at").is_not_null()
-        shipped = col("shipment_id").is_in(events.filter(is_pickup)["shipment_id"].implode())
-        arrivals = events.filter(col("status").is_in(ARRIVALS["delivered"]))
-        unshipped = ~shipped & ~col("shipment_id").is_in(arrivals["shipment_id"].implode())
-        left = shipments.filter(shipped)
-        if is_filled_on_shipping(left[name], shipments.filter(unshipped)[name]):
-            filled = col("shipment_id").replace_strict(left["shipment_id"], left[name], default=None)
-            events = with_optional(events, name).with_columns(col(name).fill_null(pl.when(is_pickup).then(filled)))
-            events = in_schema(events, EVENT_COLUMNS)
-            shipments = shipments.with_columns(pl.when(~shipped).then(col(name)))
-            notes.append(
-                f"{name} is empty until an order ships, so it counts as known from the pickup. "
-                "If you know it at checkout, export it for open and cancelled orders too."
-            )
+    """Each such field becomes a revision at the pickup."""
+    for name in filled_at_pickup(shipments, events):
+        filled = col("shipment_id").replace_strict(shipments["shipment_id"], shipments[name], default=None)
+        events = with_optional(events, name).with_columns(col(name).fill_null(pl.when(_IS_PICKUP).then(filled)))
+        events = in_schema(events, EVENT_COLUMNS)
+        shipments = shipments.with_columns(pl.when(~_has(events, _IS_PICKUP)).then(col(name)))
+        notes.append(pickup_note(name))
     return shipments, events
+
+
+def _has(events: pl.DataFrame, event: pl.Expr) -> pl.Expr:
+    return col("shipment_id").is_in(events.lazy().filter(event).select("shipment_id").collect().to_series().implode())
