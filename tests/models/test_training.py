@@ -150,6 +150,27 @@ def test_a_field_that_cancelled_orders_never_got_does_not_doom_a_quote_without_i
         assert model.quote(created_at=model.trained_until, **fields).never_arrives[0] == pytest.approx(0.1, abs=0.06)
 
 
+def test_a_promise_that_is_filled_in_on_shipping_is_not_seen_before_it(shop, tmp_path):
+    history = shop(800, days=40, lost=0.1, whole=True)
+    has_left = col("shipment_id").is_in(history.events["shipment_id"].implode())
+    status = pl.when(has_left).then(pl.lit("picked_up")).otherwise(pl.lit("cancelled"))
+    soon = history.shipments.select("shipment_id", occurred_at=col("created_at") + timedelta(hours=3), status=status)
+    promises = history.shipments.with_columns(promised_at=pl.when(has_left).then(col("created_at") + timedelta(days=9)))
+    history = doorstep.read(promises, history.events, soon)
+    doorstep.train(history, model="promised").save(tmp_path)
+    parcel = promises.drop_nulls("promised_at").row(-1, named=True)
+
+    def expected(promises, hours):
+        queries = pl.DataFrame(
+            {"shipment_id": parcel["shipment_id"], "as_of": [parcel["created_at"] + timedelta(hours=hours)]}
+        )
+        return doorstep.load(tmp_path).predict(replace(history, shipments=promises), queries=queries).quantile(0.5)[0]
+
+    later = promises.with_columns(col("promised_at") + timedelta(days=5))
+    assert expected(promises, hours=1) == expected(later, hours=1)
+    assert expected(later, hours=4) - expected(promises, hours=4) > timedelta(days=4)
+
+
 def test_a_history_prints_as_one_line(shop):
     assert re.fullmatch(
         r"History of 300 shipments and \d+ events, created from 2025-01-06 to 2025-02-04", repr(shop(300, days=30))

@@ -21,7 +21,8 @@ from doorstep.features.timeline import EVENT, EVENT_VALUES, SHIPMENT, SHIPMENT_V
 from doorstep.features.weather import Weather
 from doorstep.history import History
 from doorstep.history.schema import STATUS, STATUSES, with_optional
-from doorstep.history.surroundings.postcodes import placed, placed_row
+from doorstep.history.surroundings.joining import placed_by
+from doorstep.history.surroundings.postcodes import placed_row
 from doorstep.places import ZONE_RESOLUTION, cell_at, coarser
 
 MOST_EVENTS_A_SHIPMENT = 5000
@@ -46,10 +47,7 @@ def encoder(history: History, survey: Survey) -> Callable[[], Timeline]:
     """`encode` in two steps. A history that is let go between them is never in memory beside its timeline."""
     if survey.filled_late:
         history = replace(history, shipments=history.shipments.drop(survey.filled_late, strict=False))
-    if postcodes := survey.postcodes:
-        history = replace(
-            history, shipments=placed(history.shipments, postcodes), events=placed(history.events, postcodes)
-        )
+    history = placed_by(history, survey.postcodes)
     table, regions = history.shipments, dict[Region, int]()
     with ThreadPoolExecutor(1) as pool:
         packing = pool.submit(_scans, history)

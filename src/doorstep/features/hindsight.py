@@ -4,7 +4,6 @@ In an export their absence gives the cancelled orders away, and a model would ta
 """
 
 import logging
-from dataclasses import replace
 
 import polars as pl
 from polars import col
@@ -12,18 +11,17 @@ from polars import col
 from doorstep.history import History
 from doorstep.history.ledger import printable
 from doorstep.history.schema import ATTRIBUTE_PREFIX
-from doorstep.history.tables.fulfilment import is_filled_on_shipping, known_from_pickup
+from doorstep.history.tables.fulfilment import filled_at_pickup, is_filled_on_shipping, pickup_note
 
 log = logging.getLogger("doorstep")
 
 
-def revised_at_pickup(history: History) -> History:
-    """For the fields that an event can revise. A store, too, holds those that were added later as if from creation."""
-    notes: list[str] = []
-    shipments, events = known_from_pickup(history.shipments, history.events, notes)
-    for note in notes:
-        log.warning(note)
-    return replace(history, shipments=shipments, events=events) if notes else history
+def revised_at_pickup(history: History) -> list[str]:
+    """Of the fields that an event can revise. A store, too, holds those that were added later as if from creation."""
+    names = filled_at_pickup(history.shipments, history.events)
+    for name in names:
+        log.warning(pickup_note(name))
+    return names
 
 
 def filled_on_shipping(history: History, outcomes: pl.DataFrame) -> list[str]:

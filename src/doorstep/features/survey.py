@@ -10,7 +10,7 @@ from polars import col
 
 from doorstep.arrays import Bools, Floats, Ints
 from doorstep.calendars import ALWAYS_OPEN
-from doorstep.features.hindsight import filled_on_shipping
+from doorstep.features.hindsight import filled_on_shipping, revised_at_pickup
 from doorstep.features.keys import text_key
 from doorstep.features.weather import Weather, days_around
 from doorstep.history import History
@@ -47,6 +47,8 @@ class Survey:
     weather: dict[str, list[Any]] | None = None
     # The shipment's fields that are not known at its creation, and that no feature reads.
     filled_late: list[str] = field(default_factory=list)
+    # Those that count only from when a shipment has left.
+    revised_at_pickup: list[str] = field(default_factory=list)
     pickup_hours: list[int] = field(default_factory=list)
 
     @classmethod
@@ -87,6 +89,7 @@ class Survey:
             postcodes=history.postcodes and thinned(history.postcodes),
             weather=None if history.weather is None else days_around(history.weather, history.last_moment),
             filled_late=filled_late,
+            revised_at_pickup=revised_at_pickup(history),
         )
 
     @cached_property

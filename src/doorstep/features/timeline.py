@@ -14,7 +14,7 @@ from doorstep.features.weather import Weather
 from doorstep.history.schema import FAILURES, STATUSES
 from doorstep.history.surroundings.weather import WEATHER
 
-CREATED, ASSIGNED = STATUSES.index("created"), STATUSES.index("assigned")
+CREATED, ASSIGNED, PICKED_UP = map(STATUSES.index, ("created", "assigned", "picked_up"))
 FIRST_FAILURE = min(map(STATUSES.index, FAILURES))
 
 # Times are hours since 1970 and text is a key. What is missing is NaN or 0.
@@ -84,6 +84,8 @@ class Timeline:
         events, starts, filled = _creations(shipments, counts, survey.courier_is_assigned)
         for part in scans:
             _insert(shipments, part, survey.is_learned, survey.is_ending, events, starts, filled)
+        if survey.revised_at_pickup:
+            _postpone(survey.revised_at_pickup, shipments, events, starts[:-1])
         lives = _lives(shipments, events, survey.is_ending, survey.label_keys[0], survey.stale_hours, survey.stamped)
         days = day_table(regions, years[0] - 1, years[1] + 1)
         return cls(survey, shipments, events, lives, numbers, texts, regions, days, survey.carried_weather)
@@ -128,6 +130,17 @@ class Timeline:
     def _by_key(self) -> tuple[Ints, Ints]:
         order = np.argsort(self.shipments["shipment_id"])
         return self.shipments["shipment_id"][order], order
+
+
+def _postpone(names: list[str], shipments: Records, events: Records, creations: Ints) -> None:
+    """Move these fields from each shipment to the first event that is heard of once it has left."""
+    left = np.flatnonzero(events["status"] >= PICKED_UP)
+    left = left[np.argsort(events["known_at"][left], kind="stable")]
+    owners, firsts = np.unique(events["shipment"][left], return_index=True)
+    for name in names:
+        own, blank = events[name][left[firsts]], np.nan if name == "promised_at" else 0
+        events[name][left[firsts]] = np.where(np.nan_to_num(own) == 0, shipments[name][owners], own)
+        events[name][creations] = shipments[name] = blank
 
 
 @subkernel

@@ -15,7 +15,6 @@ from doorstep.arrays import Floats, Ints, Records
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
 from doorstep.features.encoding import encoder
-from doorstep.features.hindsight import revised_at_pickup
 from doorstep.features.moments import moments
 from doorstep.features.rows import Rows
 from doorstep.features.states import STATE, states_at
@@ -60,7 +59,6 @@ def train(
     history, outcomes = _fit_to_learn_from(history.as_of(now) if now else history, arrival, now)
     assert now is not None
 
-    history = revised_at_pickup(history)
     survey = Survey.of(history, outcomes, arrival)
     latest = history.only(history.shipments.select(col("shipment_id").top_k_by("created_at", 2)).to_series())
     finish_encoding = encoder(history, survey)
