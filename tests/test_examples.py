@@ -134,7 +134,7 @@ def reader(files, tmp_path, monkeypatch, command, model):
     for module in (training, backtesting, explaining, retraining):
         monkeypatch.setattr(module, "train", train_quickly)
     monkeypatch.setattr(app, "listen", lambda *address: nullcontext(SimpleNamespace(getsockname=lambda: address)))
-    monkeypatch.setattr(app, "run", lambda service, _: services.append(service))
+    monkeypatch.setattr(app, "run", lambda service, *_: services.append(service))
     yield Reader(command, services, model)
     for service in services:
         service.state.tracker.store.close()

@@ -126,10 +126,10 @@ def test_the_default_model_learns_the_same_from_shares_of_each_batch(
 ):
     from doorstep.models.hazard import training
 
-    def briefly(*arguments, recipe, descend=training.descend, **options):
+    def briefly(*arguments, regimen, descend=training.descend, **options):
         # Few steps, because rounding errors grow with each, until the two are as far apart as two seeds.
-        recipe = replace(recipe, most_steps=20, steps_a_check=10)
-        return descend(*arguments, recipe=recipe, **options)
+        regimen = replace(regimen, most_steps=20, steps_a_check=10)
+        return descend(*arguments, regimen=regimen, **options)
 
     def hours_left():
         model = doorstep.train(history, as_of=trained_until)
@@ -147,7 +147,7 @@ def test_the_default_model_learns_the_same_from_shares_of_each_batch(
 def test_a_descent_takes_the_same_path_with_unequal_shares_and_an_unused_weight(on_both_nodes):
     import torch
 
-    from doorstep.models.loop import Recipe, descend
+    from doorstep.models.loop import Regimen, descend
 
     x = torch.randn(30, 4, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
@@ -157,8 +157,8 @@ def test_a_descent_takes_the_same_path_with_unequal_shares_and_an_unused_weight(
         def loss_of(rows):
             return (x[rows] @ weights[0] - x[rows, 0].sin()).square().mean() + weights[0].square().sum()
 
-        recipe = Recipe(3, 0.05, 30, 10, patience=3, weight_decay=0.1)
-        descend(weights, loss_of, lambda: float(loss_of(slice(None))), rows=len(x), recipe=recipe, seed=0)
+        regimen = Regimen(3, 0.05, 30, 10, patience=3, weight_decay=0.1)
+        descend(weights, loss_of, lambda: float(loss_of(slice(None))), rows=len(x), regimen=regimen, seed=0)
         return torch.stack(weights).detach().numpy()
 
     local = learned()

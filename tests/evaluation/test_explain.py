@@ -117,3 +117,11 @@ def test_a_shipment_that_has_not_arrived_is_followed_too(model, history, outcome
 def test_an_unknown_shipment_is_named(model, history):
     with pytest.raises(InputError, match='"nope" is not in the history'):
         doorstep.explain(model, history, shipment="nope")
+
+
+def test_a_twin_does_without_an_attribute_that_the_model_never_had(history):
+    model = doorstep.train(history, model="lightgbm")
+    taken = history.outcomes().select(attr_taken=(col("ended_at") - col("created_at")).dt.total_hours())
+    richer = replace(history, shipments=history.shipments.hstack(taken))
+    explained = doorstep.explain(model, richer, most_questions=300).to_dict()
+    assert explained["twin_until"] and "attr_taken" not in json.dumps(explained)

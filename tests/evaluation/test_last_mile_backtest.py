@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -67,6 +68,13 @@ def test_the_report_has_the_published_analyses(chromium, result, tmp_path):
     assert "<i>depot-00" in page.locator("body").text_content()
     assert "2 epochs and reached most_epochs" in page.inner_text("body")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_model_with_no_answer_at_checkout_is_not_set_against_the_promise(vans):
+    promised = vans.shipments.with_columns(promised_at=col("created_at") + timedelta(days=2))
+    earlier = promised.with_columns(col("created_at") - timedelta(hours=5))
+    result = doorstep.backtest(replace(vans, shipments=earlier), models=["sb-tte"], folds=1)
+    assert "NaN" not in json.dumps(result.to_dict())
 
 
 def test_a_last_mile_without_places_still_gets_its_report(vans, tmp_path):

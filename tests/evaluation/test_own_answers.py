@@ -62,8 +62,10 @@ def test_an_answer_with_no_moment_counts_at_creation(history, result):
     assert paired.mae.theirs == pytest.approx((first["promised_at"] - first["arrived_at"]).abs().mean() / HOUR)
 
 
-def test_a_day_with_no_time_means_that_day_at_the_destination(history, result, tmp_path):
-    days = [row["arrived_at"].astimezone(ZoneInfo(row["timezone"])).date() for row in result.questions.to_dicts()]
+@pytest.mark.parametrize("exact_one_in", [10**9, 4])
+def test_a_day_with_no_time_means_that_day_at_the_destination(history, result, tmp_path, exact_one_in):
+    times = [row["arrived_at"].astimezone(ZoneInfo(row["timezone"])) for row in result.questions.to_dicts()]
+    days = [(time.date() if k % exact_one_in else time).isoformat() for k, time in enumerate(times, 1)]
     result.questions.select(*KEY, eta=pl.Series(days)).write_csv(tmp_path / "days.csv")
     mine = scored(replace(history, timezone="Asia/Tokyo"), tmp_path / "days.csv").to_dict()["models"]["mine"]
     assert mine["right_day"] == 1

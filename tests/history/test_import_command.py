@@ -55,9 +55,20 @@ def test_a_refusal_is_one_line_with_its_remedy(command, export, tmp_path, flags,
     assert not (tmp_path / "history").exists()
 
 
-def test_import_does_not_overwrite_what_it_reads(command, history, tmp_path):
-    history.write(tmp_path)
-    assert command("import", tmp_path, "--out", tmp_path)[0] == 2
+def test_no_command_overwrites_what_it_reads_or_what_was_imported(command, history, model, tmp_path):
+    history.write(raw := tmp_path / "raw")
+    model.save(tmp_path / "model")
+    assert command("import", raw, "--out", tmp_path / "clean")[0] == 0
+    before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
+    for arguments in (
+        ("import", raw, "--out", raw),
+        ("predict", tmp_path / "model", raw, "--out", raw / "events.parquet"),
+        ("backtest", raw, "--scores", raw / "shipments.parquet"),
+        ("simulate", "network", "--out", tmp_path / "clean"),
+    ):
+        code, _, error = command(*arguments)
+        assert (code, "overwritten" in error) == (2, True)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == before
 
 
 def test_import_names_a_leak(command, export, tmp_path):

@@ -140,6 +140,11 @@ def test_an_order_leaves_with_the_next_cutoff(ready, leaves):
     assert Warehouse.of(WAREHOUSE).next_cutoff(ready_at.astimezone(UTC)) == leaves_at
 
 
+def test_an_order_time_is_not_taken_for_the_label_time(from_label, parcel):
+    with pytest.raises(InputError, match="ship_at or handling_hours"):
+        from_label.quote(**parcel)
+
+
 def test_a_warehouse_sets_the_ship_time_of_a_model_that_starts_at_the_label(from_label, parcel):
     late = parcel | {"created_at": datetime(2025, 3, 18, 16, tzinfo=BERLIN)}
     answer = from_label.quote(**late, warehouse=WAREHOUSE, deadline="2025-04-04")

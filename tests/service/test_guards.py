@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fastapi import HTTPException
+from polars.exceptions import PanicException
 from sqlalchemy.exc import OperationalError
 
 from doorstep.errors import InputError
@@ -100,11 +101,14 @@ def test_a_database_that_fails_acknowledges_nothing(client, tracker, parcel, mon
     assert client.get("/v1/shipments/A1").status_code == 404
 
 
-def test_requests_are_gathered_and_one_fault_fails_only_its_own():
+@pytest.mark.parametrize(("fault", "told"), [(ZeroDivisionError, ZeroDivisionError), (PanicException, RuntimeError)])
+def test_requests_are_gathered_and_one_fault_fails_only_its_own(fault, told):
     batches = []
 
     def work(numbers):
         batches.append(numbers)
+        if 0 in numbers:
+            raise fault
         return [12 // number for number in numbers]
 
     async def ask():
@@ -115,7 +119,7 @@ def test_requests_are_gathered_and_one_fault_fails_only_its_own():
     with ThreadPoolExecutor(1) as pool:
         first, faulty, third, surplus = pool.submit(asyncio.run, ask()).result()
     assert batches[0] == [1, 2, 0, 3]
-    assert (first, type(faulty), third) == ([12, 6], ZeroDivisionError, [4])
+    assert (first, type(faulty), third) == ([12, 6], told, [4])
     assert isinstance(surplus, HTTPException) and surplus.status_code == 503
 
 

@@ -65,6 +65,7 @@ def test_bad_fixes_are_named_and_the_rest_are_used(indoors, lunchtime):
     assert [row["reason"].split()[0] for row in receipt["rejected"]] == ["lat:", "recorded_at:", "recorded_at", "The"]
     assert client.get("/v1/indoor/couriers/a/b").json()["state"] == "outside"
     assert client.send_json(FIXES, [{}]).status_code == 422
+    assert client.send_json(FIXES, [fix | {"courier_id": " "}, fix]).json()["accepted"] == 1
     assert client.send_json(FIXES, [fix] * 10_001).status_code == 413
     assert client.get("/v1/indoor/couriers/nobody").status_code == 404
     assert client.get("/v1/indoor/ranking?merchant_id=new").status_code == 422

@@ -1,10 +1,15 @@
+import re
 import shutil
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from polars import col
 
+import doorstep
 from doorstep.service.overview import Overview
+from doorstep.service.tracker import Tracker
 
 KEYS = {"admin": "a-secret", "scan": "s-secret"}
 ADMIN = {"Authorization": "Bearer a-secret"}
@@ -15,6 +20,7 @@ HERE = {"latitude": 52.53117, "longitude": 13.38471}
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -47,6 +53,20 @@ def phone(browser, client):
         context.close()
     assert not errors
     assert all(url.startswith(str(client.base_url)) for url in requests)
+
+
+@pytest.mark.parametrize("night", ["2025-03-29T22:00Z", "2025-10-25T22:00Z"])
+def test_the_chances_add_up_on_a_night_when_the_clocks_change(serve, store, clock, night):
+    created = pl.datetime_range(datetime(2025, 1, 1), datetime(2025, 2, 1), "2h", time_zone="UTC", eager=True)
+    rides = pl.DataFrame({"created_at": created}).with_row_index("shipment_id")
+    rides = rides.with_columns(delivered=col("created_at") + pl.duration(minutes=60 + col("shipment_id") * 37 % 240))
+    model = doorstep.train(doorstep.read(rides, timezone="Europe/Berlin"), model="lane-median")
+    clock.now = datetime.fromisoformat(night)
+    client = serve(Tracker(store, model, clock=clock))
+    client.send_json("/v1/shipments", [{"shipment_id": "A1", "created_at": clock.now}])
+    page = client.get(client.get("/v1/shipments/A1").json()["tracking_path"]).raise_for_status().text
+    assert 90 <= sum(map(int, re.findall(r"(\d+)%</td>", page))) <= 105
+    assert ("02:00 to" in page) == ("-10-" in night)
 
 
 def test_the_recipient_sees_a_window_chances_and_live_news_but_no_position(phone, client, parcel, clock):

@@ -9,6 +9,7 @@ from polars import col
 from polars.testing import assert_frame_equal
 from sqlalchemy import create_engine, func, select
 
+import doorstep
 from doorstep.errors import InputError
 from doorstep.service.lookups import standing
 from doorstep.service.store import Store, tables
@@ -128,6 +129,25 @@ def test_a_number_used_again_months_later_is_a_new_shipment_in_any_order(model, 
         outcomes = exported(tracker.store).outcomes().sort("created_at")
         assert outcomes["outcome"].to_list() == ["delivered", None]
         tracker.store.close()
+
+
+def test_a_shipment_that_loses_a_scan_to_the_next_use_of_its_number_is_forecast_again(tracker, store, parcel, clock):
+    tracker.ingest(shipments=[parcel | {"created_at": clock.now - timedelta(days=35)}])
+    tracker.ingest(events=[scan("delivered", clock.now)])
+    tracker.ingest(shipments=[parcel | {"created_at": clock.now - timedelta(days=2)}])
+    with store.reading() as connection:
+        states = dict(connection.execute(select(*tables.etas.c["shipment_id", "state"])).all())
+    assert states.pop("A1") == "delivered"
+    assert list(states.values()) in (["open"], ["stale"])
+
+
+def test_a_live_scan_goes_to_the_newest_use_of_a_preloaded_number(tracker, store, clock):
+    long_ago = clock.now - timedelta(days=150)
+    created = {"shipment_id": ["A1", "A1", "B", "B#2"], "created_at": [long_ago, *[clock.now] * 3]}
+    tracker.preload(doorstep.read(pl.DataFrame(created), pl.DataFrame([scan("lost", long_ago + timedelta(days=3))])))
+    tracker.ingest(events=[scan("delivered", clock.now)])
+    outcomes = dict(exported(store).outcomes()["shipment_id", "outcome"].rows())
+    assert outcomes == {f"A1#{long_ago:%F}": "lost", "A1": "delivered", "B": None, "B#2": None}
 
 
 def test_deleting_a_shipment_leaves_nothing_of_it(client, parcel, clock, database, store, backend):

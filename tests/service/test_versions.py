@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import update
 
 import doorstep
-from doorstep.cli.serving import open_tracker
+from doorstep.cli.storing import open_tracker
 from doorstep.errors import InputError
 from doorstep.service.lookups import standing
 from doorstep.service.store import tables, versions

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.options import Report, Seed
-from doorstep.cli.serving import DATABASE, Port
+from doorstep.cli.storing import DATABASE, Port
 
 if TYPE_CHECKING:
     from doorstep.history import History
@@ -66,6 +66,6 @@ def _serve_replay(model: "Model", history: "History", port: int) -> None:
         print(f"\nSimulated parcels are moving, {SPEED} times as fast as real ones. Ctrl-C stops them.")
         for parcel in Overview(tracker).read()["likely_to_miss"][-1:]:
             print(f"  A recipient  {address}{parcel['tracking_path']}")
-        print(f"  Operations   {address}/operations\n  A courier    {address}/courier", flush=True)
-        print(f"  The API      {address}/docs", flush=True)
-        app.run(app.create_app(tracker, keys, chores=[feeding, *chores_of(tracker, None)]), listener)
+        print(f"  Operations   {address}/operations\n  A courier    {address}/courier")
+        service = app.create_app(tracker, keys, chores=[feeding, *chores_of(tracker, None)])
+        app.run(service, listener, f"  The API      {address}/docs")

@@ -12,6 +12,7 @@ import typer
 from doorstep.cli.history_options import with_history
 from doorstep.cli.modelling import working_on
 from doorstep.cli.options import Arrival, AsJson, ModelFolder, Options, Ray, Report, Seed, pairs
+from doorstep.cli.overwriting import files_of, refuse_overwriting
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,10 +58,12 @@ def backtest(
     check_destination(report)
     check_format(questions)
     check_format(scores)
-    own = _own_answers(compare or [], written=[path for path in (questions, scores) if path])
+    own = _own_answers(compare or [])
     with working_on(ray):
+        known = history()
+        refuse_overwriting(read=[*files_of(known), *own.values()], written=[questions, scores])
         result = backtesting.backtest(
-            history(),
+            known,
             models=model,
             compare=own,
             folds=folds,
@@ -109,13 +112,11 @@ def _show(result: "Backtest | Explanation | Journey", as_json: bool, report: Pat
         print(f"Wrote the report to {report}", file=sys.stderr)
 
 
-def _own_answers(given: list[str], written: list[Path]) -> dict[str, Path]:
+def _own_answers(given: list[str]) -> dict[str, Path]:
     own: dict[str, Path] = {}
     for value in given:
         name, _, file = value.partition("=")
         if not name or not file or name in own:
             raise InputError(f'--compare "{value}": write it as --compare NAME=FILE, with a new name each time.')
-        if any(Path(file).resolve() == path.resolve() for path in written):
-            raise InputError(f"{file} holds your answers, and would be overwritten. Write to another file.")
         own[name] = Path(file)
     return own

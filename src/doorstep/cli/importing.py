@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.history_options import with_history
+from doorstep.cli.overwriting import files_of, refuse_overwriting, tables_in
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,9 +25,7 @@ def import_history(
 
     summary = history.summary
     assert summary is not None
-    written = {(out / name).resolve() for name in ("shipments.parquet", "events.parquet")}
-    if written & {Path(source).resolve() for source in summary.sources}:
-        raise InputError(f"--out {out} would overwrite the files being read. Choose another folder.")
+    refuse_overwriting(read=files_of(history), written=tables_in(out))
     if history.shipments.is_empty():
         raise InputError("\n".join([f"{summary.sources[0]} holds no usable shipments.", *summary.counts()]))
 

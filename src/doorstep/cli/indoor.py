@@ -10,6 +10,7 @@ import typer
 
 from doorstep.cli.history_options import with_history
 from doorstep.cli.options import AsJson, Report, Seed
+from doorstep.cli.overwriting import files_of, refuse_overwriting, tables_in
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,10 +78,7 @@ def correct(
         trajectories or _needed(history, "trajectories"),
         merchants or _beside(history, "merchants"),
     )
-    read = {path.resolve() for path in (*_sources(history), trajectories, merchants) if path}
-    for path in (out / "shipments.parquet", out / "events.parquet", waits, arrivals):
-        if path and path.resolve() in read:
-            raise InputError(f"{path} is being read, and would be overwritten. Choose another path.")
+    refuse_overwriting(read=[*files_of(history), trajectories, merchants], written=[*tables_in(out), waits, arrivals])
     loaded = indoor.load(model).with_merchants(merchants, history)
     correction = loaded.correct(history, trajectories)
     correction.history.write(out)
@@ -109,8 +107,10 @@ def locate(
     from doorstep.cli.output import check_format, write_table
 
     check_format(out)
-    loaded = indoor.load(model).with_merchants(merchants or _beside(history, "merchants"), history)
+    merchants = merchants or _beside(history, "merchants")
     trajectories = trajectories or _needed(history, "trajectories")
+    refuse_overwriting(read=[*files_of(history), trajectories, merchants], written=[out])
+    loaded = indoor.load(model).with_merchants(merchants, history)
     places = indoor.locate(loaded, history, trajectories, as_of=as_of, couriers=courier, rank_for=rank_for)
     write_table(places, out)
     if places.is_empty():
@@ -142,12 +142,8 @@ def evaluate(
     print(json.dumps(result.scores, indent=1) if as_json else section)
 
 
-def _sources(history: "History") -> list[Path]:
-    return [Path(source) for source in history.summary.sources] if history.summary else []
-
-
 def _beside(history: "History", name: str) -> Path | None:
-    found = sorted({path for source in _sources(history) for path in source.parent.glob(f"{name}.*")})
+    found = sorted({path for source in files_of(history) for path in source.parent.glob(f"{name}.*")})
     if len(found) > 1:
         raise InputError(f"Both {found[0]} and {found[1]} could hold the {name}. Choose with --{name} FILE.")
     return found[0] if found else None

@@ -12,6 +12,7 @@ import typer
 
 from doorstep.cli.history_options import with_history
 from doorstep.cli.options import AlertBelow, Arrival, AsJson, AsOf, ModelFolder, Options, Ray, Seed, pairs
+from doorstep.cli.overwriting import files_of, refuse_overwriting
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ def predict(
     loaded = load(model)
     with working_on(ray):
         known = history() if queries else _announced(history(), as_of)
+        refuse_overwriting(read=[*files_of(known), queries], written=[out])
         forecast = loaded.predict(known, as_of=as_of, queries=queries, levels=None if at_risk else levels)
     table = alerts.at_risk(forecast, known, threshold=alert_below, levels=levels) if at_risk else None
     write_table(forecast.to_frame(levels) if table is None else table, out)

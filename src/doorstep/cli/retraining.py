@@ -1,19 +1,15 @@
 """`retrain`, `deploy`, `rollback` and `versions`."""
 
-from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from doorstep.cli.options import AsJson, ModelFolder
-from doorstep.cli.serving import DATABASE, Database
+from doorstep.cli.storing import DATABASE, Database, existing_store
 from doorstep.errors import InputError
-
-if TYPE_CHECKING:
-    from doorstep.service.store import Store
 
 NOT_PROMOTED = 3
 _MOST_DAYS = 36_500
@@ -39,7 +35,7 @@ def retrain(
     from doorstep.service.store import versions
 
     held_out, span = _span("--holdout-days", holdout_days), _span("--days", days)
-    with _opened(database) as store:
+    with existing_store(database) as store:
         now = datetime.now(UTC)
         if as_of:
             now = parse_moment(as_of, versions.load(store, versions.live(store)).survey.timezone)
@@ -58,7 +54,7 @@ def deploy(model: ModelFolder, database: Database = DATABASE) -> None:
     from doorstep.models.bundle import load
     from doorstep.service.store import versions
 
-    with _opened(database) as store:
+    with existing_store(database) as store:
         print(f"Version {versions.deploy(store, load(model))} is now live.")
 
 
@@ -69,7 +65,7 @@ def rollback(
     """Go back to the model that was live before."""
     from doorstep.service.store import versions
 
-    with _opened(database) as store:
+    with existing_store(database) as store:
         print(f"Version {versions.roll_back(store, to)} is now live.")
 
 
@@ -82,7 +78,7 @@ def list_versions(
     from doorstep.json_text import print_json
     from doorstep.service.store import versions
 
-    with _opened(database) as store:
+    with existing_store(database) as store:
         live = versions.live(store)
         if save:
             versions.load(store, live).save(save)
@@ -97,12 +93,6 @@ def list_versions(
             f"{one.number:<9}{state:13}{one.model:13}{one.trained_until:%Y-%m-%d %H:%M}     {one.shipments:>9,}  "
             f"{one.chosen_at:%Y-%m-%d %H:%M} by {one.chosen_by}"
         )
-
-
-def _opened(database: str) -> "closing[Store]":
-    from doorstep.service.store import Store
-
-    return closing(Store(database, create=False))
 
 
 def _span(option: str, days: float | None) -> timedelta | None:

@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from doorstep.cli.options import Seed
+from doorstep.errors import InputError
 
 if TYPE_CHECKING:
     from doorstep.history import History
 
 app = typer.Typer(help="Write a simulated history.", no_args_is_help=True, rich_markup_mode=None)
 
-Out = Annotated[Path, typer.Option(metavar="FOLDER", help="The folder to write.")]
+
+def _not_imported(out: Path) -> Path:
+    if (out / "mapping.toml").exists():
+        raise InputError(f"{out} holds an imported history, which would be overwritten. Choose another folder.")
+    return out
+
+
+Out = Annotated[Path, typer.Option(metavar="FOLDER", help="The folder to write.", callback=_not_imported)]
 Shipments = Annotated[int, typer.Option(help="How many shipments.")]
 Days = Annotated[int, typer.Option(help="The length of the period.")]
 

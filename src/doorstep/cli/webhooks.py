@@ -1,12 +1,12 @@
 """`webhooks`: what waits in the outbox."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from doorstep.cli.serving import DATABASE, Database
+from doorstep.cli.storing import DATABASE, Database, existing_store
 from doorstep.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,10 +50,9 @@ def forget(name: Name, database: Database = DATABASE) -> None:
 
 @contextmanager
 def _opened(database: str, name: str | None = None) -> Iterator["Store"]:
-    from doorstep.service.store import Store
     from doorstep.service.store.outbox import backlogs
 
-    with closing(Store(database, create=False)) as store:
+    with existing_store(database) as store:
         if name is not None and name not in (names := backlogs(store)):
             raise InputError(f'There is no destination "{name}". This database has: {", ".join(names) or "none"}.')
         yield store

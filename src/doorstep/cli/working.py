@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from doorstep.cli.options import AlertBelow
-from doorstep.cli.serving import DATABASE, Database, LiveModel, Now, Port, RetentionDays, open_tracker
+from doorstep.cli.storing import DATABASE, Database, LiveModel, Now, Port, RetentionDays, existing_store, open_tracker
 from doorstep.errors import InputError
 
 letters = typer.Typer(help="Messages and rows that a worker could not store.", no_args_is_help=True)
@@ -47,20 +47,16 @@ def worker(
     with app.listen(host, port, keys) as listener, closing(open_broker(queue, hold_s=redeliver_after)) as broker:
         tracker, chores = open_tracker(model, database, retention_days=retention_days, alert_below=alert_below, now=now)
         service = create_worker_app(tracker, broker, keys, chores=chores, batch=batch, retention_days=retention_days)
-        address = app.address_of(listener)
-        print(
-            f"Taking from {broker.incoming}, publishing to {broker.outgoing}. Health at {address}/healthz", flush=True
-        )
-        app.run(service, listener)
+        work = f"Taking from {broker.incoming}, publishing to {broker.outgoing}"
+        app.run(service, listener, f"{work}. Health at {app.address_of(listener)}/healthz")
 
 
 @letters.command("list")
 def list_letters(database: Database = DATABASE) -> None:
     """Print each as a line of JSON, with the reason, oldest first."""
-    from doorstep.service.store import Store
     from doorstep.service.stream import dead_letters
 
-    with closing(Store(database, create=False)) as store:
+    with existing_store(database) as store:
         for letter in dead_letters.listed(store):
             failed_at = f"{datetime.fromtimestamp(letter.failed_s, UTC):%Y-%m-%dT%H:%M:%SZ}"
             message = letter.body.decode(errors="backslashreplace")
@@ -78,24 +74,22 @@ def replay(
     database: Database = DATABASE,
 ) -> None:
     """Put them back on the queue. One that fails again is listed again."""
-    from doorstep.service.store import Store
     from doorstep.service.stream import dead_letters
     from doorstep.service.stream.addresses import open_broker
 
     bodies = _corrections(corrected) if corrected else {}
     chosen = _chosen([*(ids or ()), *bodies], every)
-    with closing(Store(database, create=False)) as store, closing(open_broker(queue)) as broker:
+    with existing_store(database) as store, closing(open_broker(queue)) as broker:
         print(f"{dead_letters.replay(store, broker, chosen, bodies):,} put back on {broker.incoming}")
 
 
 @letters.command()
 def drop(ids: Ids = None, every: Every = False, database: Database = DATABASE) -> None:
     """Delete them for good."""
-    from doorstep.service.store import Store
     from doorstep.service.stream import dead_letters
 
     chosen = _chosen(ids or [], every)
-    with closing(Store(database, create=False)) as store:
+    with existing_store(database) as store:
         print(f"{dead_letters.drop(store, chosen):,} dropped")
 
 

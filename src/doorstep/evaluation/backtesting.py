@@ -64,8 +64,8 @@ def backtest(
         check_choice("protocol", protocol, PROTOCOLS)
     plan = (PROTOCOLS[protocol] if isinstance(protocol, str) else protocol)(history, arrival, folds)
     names = [models] if isinstance(models, str) else list(dict.fromkeys(models or _default_models(history, plan[0])))
-    recipes = _recipes(names, options or {})
-    if taken := [name for name in compare if name in recipes or not name]:
+    named = _models_named(names, options or {})
+    if taken := [name for name in compare if name in named or not name]:
         raise InputError(f'Your answers need a name that no model in this backtest has; got "{taken[0]}".')
     questions = _questions(history, plan, arrival, most_questions)
     if on_questions:
@@ -75,10 +75,10 @@ def backtest(
     runs: dict[str, list[Run]] = {name: [] for name in names}
     answers: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
     trials = [
-        Trial(fold, questions.filter(fold=number), name, *recipes[name])
+        Trial(fold, questions.filter(fold=number), name, *named[name])
         for (number, fold), name in product(enumerate(plan, 1), names)
     ]
-    learners = {kind: learner_of(kind) for kind, _ in recipes.values()}
+    learners = {kind: learner_of(kind) for kind, _ in named.values()}
     finished = cluster.current().spread(partial(_run, history, learners, seed, arrival))(trials)
     for trial, run in zip(trials, track(finished, "Backtesting", total=len(trials)), strict=True):
         runs[trial.name].append(run)
@@ -128,9 +128,9 @@ def _default_models(history: History, first: Fold) -> list[str]:
     return ["hazard", *(name for name in BASELINES if promises or name != "promised")]
 
 
-def _recipes(names: Sequence[str], shared: Mapping[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
+def _models_named(names: Sequence[str], shared: Mapping[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
     """The kind of model and the options behind each name."""
-    recipes, used = {}, set()
+    named, used = {}, set()
     for name in names:
         kind, _, own = name.partition(":") if isinstance(name, str) else (name, "", "")
         known = learner_of(kind).OPTIONS
@@ -139,7 +139,7 @@ def _recipes(names: Sequence[str], shared: Mapping[str, Any]) -> dict[str, tuple
         chosen |= dict(option.partition("=")[::2] for option in own.split(",") if option)
         if unknown := set(chosen) - set(known):
             raise InputError(f'The model {kind} has no option "{min(unknown)}". "doorstep models" lists the options.')
-        recipes[name] = kind, checked_options(kind, chosen)
+        named[name] = kind, checked_options(kind, chosen)
     if unused := set(shared) - used:
         raise InputError(f'None of {", ".join(names)} has an option "{min(unused)}". "doorstep models" lists them.')
-    return recipes
+    return named

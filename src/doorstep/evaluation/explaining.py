@@ -1,6 +1,6 @@
 """What a model relies on, or why it said what it did about one shipment."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, overload
@@ -17,7 +17,10 @@ from doorstep.evaluation.journeys import Journey, journeys
 from doorstep.evaluation.metrics import answered, scored, summarise
 from doorstep.evaluation.pairing import Comparison
 from doorstep.evaluation.questions import KEY, ask
-from doorstep.history import read
+from doorstep.features.survey import Survey
+from doorstep.history import History, read
+from doorstep.history.schema import ATTRIBUTE_PREFIX
+from doorstep.history.surroundings.joining import placed_by
 from doorstep.models.learner import check_seed
 from doorstep.models.model import Model
 from doorstep.models.training import train
@@ -84,7 +87,8 @@ def explain(
     if cohort["timed"].sum() < FEWEST_TESTED:
         # On shipments that it has learned from, a model looks better than it is, and what it memorised looks useful.
         (fold,) = rolling_folds(history, arrival, 1)
-        tested, cohort, twin_until = train(fold.past(history), **asdict(model.settings)), fold.cohort, fold.train_until
+        tested = train(_as_seen_by(model.survey, fold.past(history)), **asdict(model.settings))
+        cohort, twin_until = fold.cohort, fold.train_until
     questions = ask(history, cohort, arrival, most_questions).with_row_index("question")
     name = model.settings.model
     scores = scored(answered(questions, tested.predict(history, queries=questions.select(KEY)).quantiles()))
@@ -92,3 +96,11 @@ def explain(
         raise InputError(f"The model {name} has no answer about any shipment of this history, so nothing to explain.")
     scores = scores.with_columns(model=pl.lit(name, pl.Enum([name])))
     return Explanation(model, scores, importance(tested, history, questions, seed), embedding_maps(model), twin_until)
+
+
+def _as_seen_by(survey: Survey, history: History) -> History:
+    """With the model's own postcodes, and with no attribute or weather that it was trained without."""
+    own = pl.selectors.by_name(*survey.number_attributes, *survey.text_attributes, require_all=False)
+    shipments = history.shipments.drop(pl.selectors.starts_with(ATTRIBUTE_PREFIX) - own)
+    weather = history.weather if survey.weather else None
+    return placed_by(replace(history, shipments=shipments, weather=weather), survey.postcodes)

@@ -60,15 +60,21 @@ def _days_as_times(answers: pl.DataFrame, given: list[str], timezone: str | None
     """A day is read as its first moment. Its fairest reading is the usual hour of arrival, at the destination."""
     read = {name: col(name).dt.convert_time_zone(timezone or "UTC").dt.replace_time_zone(None) for name in given}
     at_midnight = pl.all_horizontal(clock == clock.dt.truncate("1d") for clock in read.values())
-    # Where the clocks change at midnight, a day can start an hour late.
-    if answers.select(at_midnight.mean()).item() < 0.95:
+    share = answers.select(at_midnight.mean()).item()
+    # Of times that are rounded to the hour, one in 24 is a midnight.
+    if share < 0.1:
         return answers
+    # Where the clocks change at midnight, a day can start an hour late.
+    is_day = at_midnight | (share >= 0.95)
     arrival = local(answers, col("arrived_at"))
     usual, offset = (
         (arrival - arrival.dt.truncate("1d")).median(),
         arrival - col("arrived_at").dt.replace_time_zone(None),
     )
     return answers.with_columns(
-        (clock.dt.truncate("1d") + usual - offset).dt.replace_time_zone("UTC").alias(name)
+        pl.when(is_day)
+        .then((clock.dt.truncate("1d") + usual - offset).dt.replace_time_zone("UTC"))
+        .otherwise(name)
+        .alias(name)
         for name, clock in read.items()
     )

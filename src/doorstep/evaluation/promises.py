@@ -56,6 +56,8 @@ def promise_length(result: "Backtest") -> PromiseLength | None:
         return None
     chosen = [result.questions.filter(fold=k).select(at_checkout).to_series() for k in range(1, len(runs) + 1)]
     forecasts: list[Forecast] = [run.forecast[rows.to_numpy()] for run, rows in zip(runs, chosen, strict=True)]
+    if any(forecast.quantile(0.5).has_nulls() for forecast in forecasts):
+        return None
     whole_days = asked.select(hours(col("promised_at") - col("as_of")).median()).item() > _DATES_FROM_HOURS
 
     as_of, arrived_at, promised_at = (hours_of(asked[name]) for name in ("as_of", "arrived_at", "promised_at"))

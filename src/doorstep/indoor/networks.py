@@ -49,7 +49,7 @@ class Stack:
         """Member i learns from `rows[i]`. Each needs at least one row that is held out and one that is not."""
         import torch
 
-        from doorstep.models.loop import Recipe, descend
+        from doorstep.models.loop import Regimen, descend
 
         rng = np.random.default_rng(seed)
 
@@ -67,13 +67,13 @@ class Stack:
             answers = _forward(weights, inputs[chosen])
             return ((low[chosen] - answers).relu() + (answers - high[chosen]).relu()).mean()
 
-        recipe = Recipe(batch_size, learning_rate, most_steps=600, steps_a_check=20, patience=4, averaged_steps=20)
+        regimen = Regimen(batch_size, learning_rate, most_steps=600, steps_a_check=20, patience=4, averaged_steps=20)
         descend(
             weights,
             lambda batch: loss(learn[:, batch]),
             lambda: loss(check).item(),
             rows=learn.shape[1],
-            recipe=recipe,
+            regimen=regimen,
             seed=seed,
         )
         return Stack([weight.detach().numpy() for weight in weights])

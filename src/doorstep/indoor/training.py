@@ -20,6 +20,7 @@ from doorstep.indoor.pickups import pickups_of
 from doorstep.indoor.tracks import Tracks, read_trajectories, reading_of
 from doorstep.indoor.walks.buildings import fit_walks
 from doorstep.indoor.walks.legs import legs_of, length_of
+from doorstep.models.learner import check_seed
 
 _LEAST_PICKUPS = 50
 
@@ -86,8 +87,7 @@ class Groundwork:
 
 
 def prepare(history: History, merchants: Any, trajectories: Any, windows: Any, seed: int) -> Groundwork:
-    if not 0 <= seed < 2**31:
-        raise InputError(f"The seed is {seed}. Give a number from 0 to {2**31 - 1}.")
+    check_seed(seed)
     directory = read_merchants(merchants, **reading_of(history)).including(history.shipments)
     pickups = pickups_of(history, directory)
     if len(pickups) < _LEAST_PICKUPS:

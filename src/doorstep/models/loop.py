@@ -26,7 +26,7 @@ def best_device() -> torch.device:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Regimen:
     batch_size: int
     learning_rate: float
     most_steps: int
@@ -57,7 +57,7 @@ def descend(
     validation_loss: Callable[[], float],
     *,
     rows: int,
-    recipe: Recipe,
+    regimen: Regimen,
     seed: int,
     run: Descent | None = None,
 ) -> int:
@@ -67,14 +67,14 @@ def descend(
     So it should be a mean over its rows, plus any penalty, and change with nothing but `weights`.
     """
     set_gradients = _gradient_setter(weights, loss_of)
-    run, every = run or Descent(), recipe.steps_a_check
+    run, every = run or Descent(), regimen.steps_a_check
     optimiser = torch.optim.AdamW(
-        weights, recipe.learning_rate, recipe.betas, weight_decay=recipe.weight_decay, fused=True
+        weights, regimen.learning_rate, regimen.betas, weight_decay=regimen.weight_decay, fused=True
     )
-    averaged, best = _copies(weights) if recipe.averaged_steps else [], _copies(weights)
+    averaged, best = _copies(weights) if regimen.averaged_steps else [], _copies(weights)
     tensors = {"live": weights, "averaged": averaged, "best": best}
     step, best_step, best_loss = (run.checkpoint and run.checkpoint.load(tensors, optimiser)) or (0, 0, math.inf)
-    batches = islice(_batches(rows, recipe.batch_size, seed, weights[0].device), step, None)
+    batches = islice(_batches(rows, regimen.batch_size, seed, weights[0].device), step, None)
     started = saved = time.monotonic()
 
     def save() -> None:
@@ -92,18 +92,18 @@ def descend(
         torch._foreach_copy_(weights, live)
 
     def converged() -> bool:
-        return step - best_step >= recipe.patience * every
+        return step - best_step >= regimen.patience * every
 
-    for _ in track(range(step, -(-recipe.most_steps // every) * every), "Training"):
+    for _ in track(range(step, -(-regimen.most_steps // every) * every), "Training"):
         if converged():
             break
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * 0.5 ** (step // recipe.halving_steps)
+        optimiser.param_groups[0]["lr"] = regimen.learning_rate * 0.5 ** (step // regimen.halving_steps)
         optimiser.zero_grad()
         set_gradients(next(batches))
         optimiser.step()
         if averaged:
             with torch.no_grad():
-                torch._foreach_lerp_(averaged, weights, 1 / max(min(recipe.averaged_steps, step / 4), 1))
+                torch._foreach_lerp_(averaged, weights, 1 / max(min(regimen.averaged_steps, step / 4), 1))
         step += 1
         if step % every == 0:
             check()

@@ -31,6 +31,7 @@ _PLACES = ("origin_", "destination_", "")
 _COORDINATES = [(f"{place}lat", f"{place}lon") for place in _PLACES]
 _POSTCODES = [(f"{place}postcode", f"{place}country") for place in _PLACES]
 _RULES = {"status": status_of} | {f"{place}country": country_code for place in _PLACES}
+NEEDS_SHIP_TIME = "This model's clock starts at the label, so a quote needs ship_at or handling_hours."
 _LARGEST, _MOST_HANDLING_HOURS = 1e30, 24 * 366
 
 
@@ -58,7 +59,7 @@ def typed_shipment(
         moment = moment and max(moment, shipment["created_at"])
     elif "created_at" not in shipment:
         if clock == "label" and not scans:
-            raise InputError("This model's clock starts at the label, so a quote needs ship_at or handling_hours.")
+            raise InputError(NEEDS_SHIP_TIME)
         shipment["created_at"] = min(scan["occurred_at"] for scan in scans) if scans else moment or datetime.now(UTC)
     if moment is None:
         moment = max([shipment["created_at"], *(scan["known_at"] for scan in scans)])

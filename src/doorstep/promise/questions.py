@@ -9,7 +9,7 @@ from doorstep.errors import InputError
 from doorstep.features.survey import Survey
 from doorstep.history.cells.moments import parse_moment, read_moment
 from doorstep.models.model import Model
-from doorstep.models.quoting import Row, typed_shipment
+from doorstep.models.quoting import NEEDS_SHIP_TIME, Row, typed_shipment
 from doorstep.promise.pickups import next_pickup
 from doorstep.promise.warehouse import Warehouse
 
@@ -48,6 +48,8 @@ class Question:
             raise InputError("A warehouse sets the ship time, so leave it out where there is a ship_at or an event.")
         if warehouse and label:
             fields.setdefault("handling_hours", 0)
+        if label and not events and not {"ship_at", "handling_hours"} & fields.keys():
+            raise InputError(NEEDS_SHIP_TIME)
         if as_of is None and not ordered_at and not events:
             as_of = now
         shipment, scans, moment = typed_shipment(fields, events, as_of, model.survey, model.settings.clock)

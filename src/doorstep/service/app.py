@@ -20,14 +20,14 @@ from threadpoolctl import threadpool_limits
 from doorstep.errors import InputError
 from doorstep.service.api import couriers, health, quotes, shipments
 from doorstep.service.api.access import Keys
-from doorstep.service.api.bodies import overloaded, reply
+from doorstep.service.api.bodies import TRY_AGAIN, first_fault, reply
 from doorstep.service.api.gate import Gate
 from doorstep.service.api.webhooks import provider_routes
 from doorstep.service.cleaning import without_flags
 from doorstep.service.overview import Overview
 from doorstep.service.pages import recipient, reference, staff
 from doorstep.service.store import Unavailable
-from doorstep.service.telemetry import Metrics, log_as_json
+from doorstep.service.telemetry import QUIET, Metrics, log_as_json
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, Upkeep
 from doorstep.service.webhooks.backlog import BacklogGauges
@@ -62,9 +62,7 @@ def create_app(
         tracker.store.close()
         log.info("Stopped")
 
-    # FastAPI's own telemetry would record paths, which hold ids and private links.
-    quiet: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
-    app = FastAPI(title="Doorstep", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, telemetry=quiet)
+    app = FastAPI(title="Doorstep", version="1", lifespan=lifespan, docs_url=None, redoc_url=None, telemetry=QUIET)
     state, metrics = app.state, Metrics(tracker)
     state.tracker, state.keys, state.metrics = tracker, keys, metrics
     state.quote_desk, state.inbox = quotes.QuoteDesk(metrics), shipments.Inbox(tracker, metrics)
@@ -100,8 +98,8 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    """Serve until SIGTERM or Ctrl-C, and then finish the requests under way."""
+def run(app: FastAPI, listener: socket.socket, greeting: str) -> None:
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests under way. That holds once `greeting` is printed."""
     log_as_json()
     config = uvicorn.Config(
         app,
@@ -121,6 +119,7 @@ def run(app: FastAPI, listener: socket.socket) -> None:
     server = uvicorn.Server(config)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    print(greeting, flush=True)
     with threadpool_limits(1):
         server.run([listener])
 
@@ -144,11 +143,11 @@ async def _bad_input(_: Request, error: Exception) -> Response:
 
 
 async def _bad_parameter(_: Request, error: Any) -> Response:
-    first = error.errors()[0]
-    return reply({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
+    return reply({"detail": first_fault(error, "The request")}, 422)
 
 
 async def _database_away(_: Request, error: Any) -> Response:
     log.error("The database failed", extra={"fields": {"error": str(error)}})
-    refusal = overloaded("The database cannot be used just now")
-    return reply({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+    return reply(
+        {"detail": "The database cannot be used just now. It is safe to send the request again."}, 503, TRY_AGAIN
+    )

@@ -10,7 +10,7 @@ import polars as pl
 from doorstep.features.survey import Survey
 from doorstep.history.rows import Batch, clean_events, clean_shipments
 from doorstep.history.schema import ATTRIBUTE_PREFIX
-from doorstep.service.store.dossiers import Row
+from doorstep.service.store.dossiers import StoredRow
 from doorstep.service.store.histories import rows_of
 
 LONGEST_ID = 200
@@ -20,7 +20,7 @@ LONGEST_ID = 200
 class Cleaned:
     """The usable rows by their index in the list given, why each other one is not, and what was mended."""
 
-    rows: dict[int, Row]
+    rows: dict[int, StoredRow]
     rejected: dict[int, str]
     repaired: dict[int, str]
 
@@ -47,7 +47,7 @@ def clean_table(table: pl.DataFrame, survey: Survey) -> Cleaned:
     return _checked(Cleaned(dict(enumerate(rows_of(table))), {}, {}), attributes, survey)
 
 
-def as_read_by(survey: Survey, shipment: Row) -> Row:
+def as_read_by(survey: Survey, shipment: StoredRow) -> StoredRow:
     """One that was stored under another model may hold an attribute as the other kind, text or number."""
     own = {
         name: _as_kind(shipment[name], name in survey.number_attributes)

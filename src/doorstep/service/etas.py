@@ -25,7 +25,7 @@ from doorstep.promise.steady import next_shown
 from doorstep.service.news import news_of
 from doorstep.service.store import outbox, tables
 from doorstep.service.store.database import upsert, write_rows
-from doorstep.service.store.dossiers import Dossier, Row
+from doorstep.service.store.dossiers import Dossier, StoredRow
 
 # A shipment is forecast again after this share of the time that it is expected to need, within these limits.
 _REFRESH_SHARE, _REFRESH_HOURS = 0.05, (1 / 60, 1.0)
@@ -101,7 +101,7 @@ def updated(
         ids,
         [revision] * len(ids),
         state_names,
-        list(map(status_of, state.tolist(), states["status"].tolist())),
+        list(map(shown_status, state.tolist(), states["status"].tolist())),
         [
             _named(key, names) if key else None
             for key, names in zip(states["courier_id"].tolist(), couriers, strict=True)
@@ -141,7 +141,7 @@ def updated(
     return Update(dossiers, before, etas, changed, changes, held, now)
 
 
-def status_of(state: int, last_status: int) -> str:
+def shown_status(state: int, last_status: int) -> str:
     """A shipment that has ended goes by its outcome, and any other by its last scan."""
     return STATES[state] if state >= ENDED else STATUSES[last_status]
 
@@ -172,7 +172,7 @@ def _usual_silence(rows: Rows) -> Floats:
     return typical * np.exp(np.where(count >= 10, mean + _UNUSUAL_SILENCE * spread, 0))
 
 
-def _lane(shipment: Row) -> str:
+def _lane(shipment: StoredRow) -> str:
     """Wide enough for a lane to hold several shipments."""
 
     def place(end: str, name: str) -> str:

@@ -19,7 +19,7 @@ from doorstep.indoor.live.locator import STATES
 from doorstep.indoor.tracks import COLUMNS
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for
-from doorstep.service.api.bodies import read_rows, reply
+from doorstep.service.api.bodies import first_fault, read_rows, reply
 from doorstep.service.api.couriers import Courier, Lat, Lon
 from doorstep.service.api.schemas import COUNT, FIGURE, MOMENT, TEXT, about, many, maybe, record
 from doorstep.service.intake import MOST_ROWS
@@ -55,8 +55,7 @@ class Desk:
             try:
                 fix = Fix.model_validate(row)
             except ValidationError as error:
-                first = error.errors()[0]
-                rejected.append({"index": index, "reason": f"{(*first['loc'], 'The row')[0]}: {first['msg']}."})
+                rejected.append({"index": index, "reason": first_fault(error, "The row")})
                 continue
             if latest - timedelta(days=1) < fix.recorded_at <= latest:
                 fixes.append(fix.model_dump())

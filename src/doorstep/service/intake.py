@@ -12,8 +12,9 @@ from sqlalchemy import Connection, delete
 from doorstep.features.encoding import MOST_EVENTS_A_SHIPMENT
 from doorstep.service.cleaning import Cleaned, is_same
 from doorstep.service.joining import has_own_promise, lendable
+from doorstep.service.reuse import Regrouped
 from doorstep.service.store.database import upsert, write_rows
-from doorstep.service.store.dossiers import Dossier, Row, in_hours, known_at
+from doorstep.service.store.dossiers import Dossier, StoredRow, in_hours, known_at
 from doorstep.service.store.tables import events, shipments
 from doorstep.service.ticks import forget_from
 
@@ -46,8 +47,8 @@ class Intake:
     listening: range = range(0)
     from_provider: bool = False
     touched: set[str] = field(default_factory=set)
-    _shipments: dict[str, Row] = field(default_factory=dict)
-    _events: dict[tuple[str, int], Row] = field(default_factory=dict)
+    _shipments: dict[str, StoredRow] = field(default_factory=dict)
+    _events: dict[tuple[str, int], StoredRow] = field(default_factory=dict)
     _withdrawn: list[tuple[str, int]] = field(default_factory=list)
     _former_creations: list[int] = field(default_factory=list)
 
@@ -60,9 +61,10 @@ class Intake:
         outcomes |= {index: Outcome(REJECTED, reason) for index, reason in cleaned.rejected.items()}
         return [outcomes[index] for index in range(len(outcomes))]
 
-    def restore(self, moved: list[Row]) -> None:
+    def restore(self, regrouped: Regrouped) -> None:
         """Put back events that were stored under another id."""
-        for row in moved:
+        self.touched |= regrouped.changed
+        for row in regrouped.moved:
             self._add_event(row, is_live=False)
 
     def write(self, connection: Connection) -> float:
@@ -85,7 +87,7 @@ class Intake:
             forget_from(connection, in_hours(min(news)))
         return in_hours(min(news)) if news else math.inf
 
-    def _add_shipment(self, row: Row) -> Outcome:
+    def _add_shipment(self, row: StoredRow) -> Outcome:
         shipment_id = row["shipment_id"]
         dossier = self.dossiers[shipment_id]
         stored, borrowed = dossier.shipment or {}, dossier.borrowed
@@ -119,7 +121,7 @@ class Intake:
             self._withdrawn.append((shipment_id, digest))
             self._add_event(scan, is_live=False)
 
-    def _add_event(self, row: Row, *, is_live: bool = True) -> Outcome:
+    def _add_event(self, row: StoredRow, *, is_live: bool = True) -> Outcome:
         shipment_id, received_at = row["shipment_id"], row.pop("received_at", None)
         dossier = self.dossiers[shipment_id]
         is_lent = self.from_provider and is_live

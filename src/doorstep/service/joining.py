@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from doorstep.history.schema import endings
-from doorstep.service.store.dossiers import Dossier, Row
+from doorstep.service.store.dossiers import Dossier, StoredRow
 
 # In microseconds: how long before its first scan a parcel may have been ordered.
 LONGEST_LEAD = timedelta(days=90) // timedelta(microseconds=1)
 
 
-def line_up(dossiers: dict[str, Dossier], shipments: Iterable[Row], *, from_provider: bool) -> None:
+def line_up(dossiers: dict[str, Dossier], shipments: Iterable[StoredRow], *, from_provider: bool) -> None:
     """Give an order and its later tracker one `created_at`, or they could pass for two uses of a number."""
     for row in shipments:
         dossier = dossiers[row["shipment_id"]]
@@ -23,7 +23,7 @@ def line_up(dossiers: dict[str, Dossier], shipments: Iterable[Row], *, from_prov
             dossier.set_shipment(dossier.shipment | {"created_at": row["created_at"]})
 
 
-def lendable(dossier: Dossier, row: Row) -> Row:
+def lendable(dossier: Dossier, row: StoredRow) -> StoredRow:
     """What a provider's row adds. A value once lent stays, but for the creation, which an older scan moves back."""
     stored = dossier.shipment or {}
     is_earlier = "created_at" in dossier.borrowed and row["created_at"] < stored["created_at"]

@@ -16,10 +16,10 @@ from doorstep.promise.alerts import chance_on_time
 from doorstep.promise.evidence import SUPPORT, support
 from doorstep.promise.questions import CONFIDENCE
 from doorstep.promise.windows import windows
-from doorstep.service.etas import forecast_stored, moment_of, status_of
+from doorstep.service.etas import forecast_stored, moment_of, shown_status
 from doorstep.service.packing import Packer
 from doorstep.service.store import dossiers, tables
-from doorstep.service.store.dossiers import Row
+from doorstep.service.store.dossiers import StoredRow
 from doorstep.service.tracker import Tracker
 
 _TIMES = {name for name, kind in (SHIPMENT_COLUMNS | EVENT_COLUMNS).items() if kind == TIME}
@@ -37,8 +37,6 @@ class Standing:
 
 def shipment_of(tracker: Tracker, token: str) -> str | None:
     """The shipment that a tracking link belongs to."""
-    if "\0" in token:
-        return None
     with tracker.store.reading() as connection:
         return connection.scalar(select(tables.shipments.c.shipment_id).where(tables.shipments.c.token == token))
 
@@ -73,7 +71,7 @@ def standing(tracker: Tracker, shipment_id: str, as_of: datetime | None = None) 
         "shipment_id": shipment_id,
         "as_of": moment,
         "state": STATES[state],
-        "status": status_of(state, facts["status"]),
+        "status": shown_status(state, facts["status"]),
         "ended_at": moment_of(facts["ended_at"]),
         "promised_at": moment_of(facts["promised_at"]),
         "at_risk": STATES[state] == "open" and alerts[-1:] == [tables.AT_RISK],
@@ -102,7 +100,7 @@ def _shown(change: Any) -> dict[str, Any]:
     return {name: moment_of(getattr(change, name)) for name in ("at", *_WINDOW)}
 
 
-def _with_datetimes(row: Row) -> Row:
+def _with_datetimes(row: StoredRow) -> StoredRow:
     return {
         name: _EPOCH + timedelta(microseconds=value) if name in _TIMES else value
         for name, value in row.items()

@@ -17,7 +17,7 @@ from doorstep.evaluation.holdout import Holdout
 from doorstep.evaluation.pairing import Ratio
 from doorstep.features.survey import Survey
 from doorstep.history import History
-from doorstep.history.surroundings.postcodes import placed
+from doorstep.history.surroundings.joining import placed_by
 from doorstep.models.training import train
 from doorstep.service.store import Store, versions
 from doorstep.service.store.histories import read_history
@@ -111,6 +111,4 @@ def _history(store: Store, survey: Survey, now: datetime, span: timedelta | None
         history = read_history(connection, only=only, survey=survey)
     # A database gives rows in any order, and the same rows should give the same model.
     tables = history.shipments.sort("shipment_id"), history.events.sort(history.events.columns)
-    if postcodes := survey.postcodes:
-        tables = placed(tables[0], postcodes), placed(tables[1], postcodes)
-    return replace(history, shipments=tables[0], events=tables[1], postcodes=survey.postcodes).as_of(now)
+    return placed_by(replace(history, shipments=tables[0], events=tables[1]), survey.postcodes).as_of(now)

@@ -7,20 +7,32 @@ the day of its creation, and keeps its events, its ETAs and its tracking link.
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 
 import orjson
+import polars as pl
+from polars import col
 from sqlalchemy import Connection, delete, select, update
 
 from doorstep.calendars import to_datetime
+from doorstep.history import History
 from doorstep.history.tables.reuse import APART
 from doorstep.service.store import locks, tables
-from doorstep.service.store.dossiers import Dossier, Row, in_hours, load, lock_couriers
+from doorstep.service.store.dossiers import Dossier, StoredRow, in_hours, load, lock_couriers
 
 # In microseconds. A scan can come a little before its own shipment.
 _APART, _EARLY = APART // timedelta(microseconds=1), timedelta(days=1) // timedelta(microseconds=1)
 _UNCLAIMED = "earlier"
 _SUFFIX = re.compile(rf"#(\d{{4}}-\d\d-\d\d|{_UNCLAIMED})")
+
+
+class Regrouped(NamedTuple):
+    """`moved` events were under a wrong id, and must be stored again. `changed` shipments may have lost some."""
+
+    moved: list[StoredRow]
+    changed: set[str]
 
 
 def lock_numbers(connection: Connection, shipment_ids: Iterable[str]) -> None:
@@ -29,13 +41,29 @@ def lock_numbers(connection: Connection, shipment_ids: Iterable[str]) -> None:
         locks.lock_each(connection, locks.SHIPMENTS, [_SUFFIX.sub("", one) for one in shipment_ids])
 
 
+def as_stored(history: History) -> History:
+    """A file's first use keeps the number, and later ones are `A1#2`, `A1#3`. Here it is the other way round."""
+    uses = history.shipments.select("shipment_id", "created_at", number=col("shipment_id").str.replace(r"#\d+$", ""))
+    uses = uses.filter(col("number").is_duplicated()).sort("created_at")
+    # Parcels of one order may be numbered in the same way, and come together.
+    uses = uses.filter((col("created_at").diff() > APART).all().over("number"))
+    if uses.is_empty():
+        return history
+    is_newest = col("created_at") == col("created_at").max().over("number")
+    dated = pl.format("{}#{}", "number", col("created_at").dt.date())
+    names = uses.select(pl.when(is_newest).then("number").otherwise(dated)).to_series()
+    renamed = col("shipment_id").replace(uses["shipment_id"], names)
+    return replace(
+        history, shipments=history.shipments.with_columns(renamed), events=history.events.with_columns(renamed)
+    )
+
+
 def separate(
-    connection: Connection, dossiers: dict[str, Dossier], shipments: list[Row], events: list[Row]
-) -> list[Row]:
+    connection: Connection, dossiers: dict[str, Dossier], shipments: list[StoredRow], events: list[StoredRow]
+) -> Regrouped:
     """Give new rows the id of the use that they belong to, and bring `dossiers` into line.
 
     Before it changes anything it locks the couriers of them all, the older uses included.
-    Returns the stored events that were under a wrong id, taken out of the store, to be added again.
     """
     creations: dict[str, list[int]] = defaultdict(list)
     for row in shipments:
@@ -57,46 +85,45 @@ def separate(
     new_rows = defaultdict(list)
     for row in (*shipments, *events) if suspects else ():
         new_rows[row["shipment_id"]].append(row)
-    return [
-        row
-        for number in suspects
-        for row in _regroup(connection, dossiers, number, creations[number], new_rows[number])
-    ]
+    parts = [_regroup(connection, dossiers, number, creations[number], new_rows[number]) for number in suspects]
+    return Regrouped([row for part in parts for row in part.moved], {one for part in parts for one in part.changed})
 
 
 def _regroup(
-    connection: Connection, dossiers: dict[str, Dossier], number: str, creations: list[int], new_rows: list[Row]
-) -> list[Row]:
+    connection: Connection, dossiers: dict[str, Dossier], number: str, creations: list[int], new_rows: list[StoredRow]
+) -> Regrouped:
     family = load(connection, [number, *_older_ids(connection, number)])
     starts: list[int] = []
     for created_at in sorted([*creations, *(one.shipment["created_at"] for one in family.values() if one.shipment)]):
         if not starts or created_at - starts[-1] > _APART:
             starts.append(created_at)
 
-    def name(row: Row) -> str:
+    def name(row: StoredRow) -> str:
         moment = row.get("created_at") or row.get("occurred_at") or starts[-1]
         start = max((start for start in starts if start - _EARLY <= moment), default=starts[0])
         if moment < start - _APART:
             return f"{number}#{_UNCLAIMED}"
         return number if start == starts[-1] else f"{number}#{to_datetime(in_hours(start)):%Y-%m-%d}"
 
+    moved, changed = [], set()
     if (stored := family[number].shipment) and name(stored) != number:
         stored["shipment_id"] = name(stored)
+        changed.add(stored["shipment_id"])
         own = update(tables.shipments).filter_by(shipment_id=number)
         connection.execute(own.values(shipment_id=stored["shipment_id"], fields=orjson.dumps(stored).decode()))
         for table in (tables.etas, tables.changes, tables.holdings, tables.outbox):
             connection.execute(update(table).filter_by(shipment_id=number).values(shipment_id=stored["shipment_id"]))
-    moved = []
     connection.execute(update(tables.etas).where(tables.etas.c.shipment_id.in_(family)).values(revision=None))
     for shipment_id, dossier in family.items():
         for digest, row in dossier.events.items():
             if name(row) != shipment_id:
                 connection.execute(delete(tables.events).filter_by(shipment_id=shipment_id, digest=digest))
                 moved.append(row)
+                changed.add(shipment_id)
     for row in (*new_rows, *moved):
         row["shipment_id"] = name(row)
-    dossiers |= load(connection, {number, *(row["shipment_id"] for row in (*new_rows, *moved))})
-    return moved
+    dossiers |= load(connection, {number, *changed, *(row["shipment_id"] for row in (*new_rows, *moved))})
+    return Regrouped(moved, changed)
 
 
 def _older_ids(connection: Connection, number: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
@@ -12,6 +13,8 @@ from doorstep.service.store import Unavailable, versions
 from doorstep.service.store.tables import etas
 from doorstep.service.tracker import Tracker
 
+# FastAPI's own telemetry would record paths, which hold ids and private links.
+QUIET: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 

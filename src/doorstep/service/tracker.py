@@ -103,7 +103,7 @@ class Tracker:
 
     def preload(self, history: History) -> list[Outcome]:
         """Store a history, which may be there already, for `catch_up` to forecast. Returns the rejections."""
-        rejected, survey = [], self.checkout.model.survey
+        rejected, survey, history = [], self.checkout.model.survey, reuse.as_stored(history)
         steps = [
             (name, part)
             for name, table in (("shipments", history.shipments), ("events", history.events))
@@ -124,13 +124,18 @@ class Tracker:
     def catch_up(self) -> None:
         """Before serving: bring the conditions up to now, and forecast whatever was preloaded."""
         self.move_conditions()
-        self._warm(self.checkout)
+        self.try_out(self.checkout)
         stored, etas = tables.shipments.c.shipment_id, tables.etas
         unseen = select(stored).outerjoin(etas, etas.c.shipment_id == stored).where(etas.c.active_until.is_(None))
         with self.store.reading() as connection:
             steps = list(dossiers.chunks(connection.execute(unseen).scalars(), _ROWS_A_STEP))
         for ids in track(steps, "Forecasting") if steps else ():
             self.forecast_again(ids, preloaded=True)
+
+    def try_out(self, checkout: Checkout) -> None:
+        """Raises if the model cannot answer. A first answer loads the kernels, which no customer should wait for."""
+        now, is_label = self.clock(), checkout.model.settings.clock == "label"
+        checkout.quote(created_at=now, ship_at=now if is_label else None, deadline=now, compare=True)
 
     def move_conditions(self) -> None:
         ticks = self.ticks
@@ -152,7 +157,7 @@ class Tracker:
             if version.number != self.version:
                 ticks = Ticks(self.store, versions.load(self.store, version))
                 checkout = Checkout(ticks.model, ticks.at(self.now))
-                self._warm(checkout)
+                self.try_out(checkout)
                 with self._replacing:
                     self.ticks, self.checkout, self.version = ticks, checkout, version.number
                 log.info("Changed model", extra={"fields": {"version": version.number}})
@@ -212,18 +217,13 @@ class Tracker:
         reuse.lock_numbers(connection, ids)
         known = self._shelf.take(connection, ids)
         line_up(known, shipments.rows.values(), from_provider=from_provider)
-        moved = reuse.separate(connection, known, list(shipments.rows.values()), list(events.rows.values()))
+        regrouped = reuse.separate(connection, known, list(shipments.rows.values()), list(events.rows.values()))
         now = self.now
         times = self._first_opened, now, now + _CLOCK_SKEW_HOURS
         opened, stamp, ahead = (round(hours * MICROSECONDS_AN_HOUR) for hours in times)
         intake = Intake(known, stamp, range(opened, ahead), from_provider)
-        intake.restore(moved)
+        intake.restore(regrouped)
         return intake, now
-
-    def _warm(self, checkout: Checkout) -> None:
-        """The first answer loads or compiles the kernels, and no customer should wait for that."""
-        now = self.clock()
-        checkout.quote(created_at=now, deadline=now, compare=True)
 
     @contextmanager
     def _holding(self, shipment_ids: Sequence[str]) -> Iterator[tuple[Connection, dict[str, Dossier]]]:

@@ -6,10 +6,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from polars.exceptions import PanicException
+
 from doorstep.service.store import outbox
 from doorstep.service.tracker import Tracker
 
 log = logging.getLogger("doorstep")
+# A panic in Polars is no `Exception`.
+FAULTS = (Exception, PanicException)
 _PAUSE_S = 1.0
 
 
@@ -66,7 +70,7 @@ class Upkeep:
             try:
                 more = chore.work() is True
                 has_failed = False
-            except Exception as error:
+            except FAULTS as error:
                 is_outage = isinstance(error, ConnectionError)
                 if not has_failed:
                     fields = {"fields": {"chore": chore.name, "error": str(error)}}

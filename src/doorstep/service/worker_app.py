@@ -13,7 +13,7 @@ from doorstep.service.store import Unavailable
 from doorstep.service.stream import dead_letters
 from doorstep.service.stream.broker import Broker
 from doorstep.service.stream.worker import Worker
-from doorstep.service.telemetry import Metrics
+from doorstep.service.telemetry import QUIET, Metrics
 from doorstep.service.tracker import Tracker
 from doorstep.service.upkeep import Chore, Upkeep
 from doorstep.service.webhooks.backlog import BacklogGauges
@@ -44,7 +44,7 @@ def create_worker_app(
             yield
         log.info("Stopped")
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None, telemetry={"auto_configure": False})
+    app = FastAPI(lifespan=lifespan, openapi_url=None, telemetry=QUIET)
     away = {"status": "failing", "detail": "The database cannot be used just now."}
     app.add_exception_handler(Unavailable, lambda *_: reply(away, 503))
     app.state.tracker, app.state.keys, app.state.metrics, app.state.upkeep = tracker, keys, metrics, upkeep

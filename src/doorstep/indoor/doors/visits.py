@@ -17,7 +17,7 @@ from doorstep.indoor.tracks import AT, POINT, Tracks, turning_point_s
 from doorstep.progress import track
 
 SHORT_VISIT_S = 30
-_LONGEST_APPROACH_S, _LONGEST_WAY_OUT_S = 7200, 900
+_LONGEST_APPROACH_S, LONGEST_WAY_OUT_S = 7200, 900
 # A pickup may be tapped a little before the entry is seen, or back at the bike.
 _TAPPED_BEFORE_S, _TAPPED_AFTER_S = 30, 180
 _TEACHING_TRIPS = 1200
@@ -130,8 +130,8 @@ def _trips(pickups: pl.DataFrame, tracks: Tracks, directory: Directory) -> list[
     """A courier's orders in one building belong to one trip as long as their spans overlap."""
     rows = pickups.with_row_index().drop_nulls("building_id").sort("courier_id", "building_id", "picked_up")
     rows = rows.with_columns(
-        start=pl.max_horizontal("assigned", col("picked_up") - _LONGEST_APPROACH_S) - _LONGEST_WAY_OUT_S,
-        end=col("picked_up") + _LONGEST_WAY_OUT_S,
+        start=pl.max_horizontal("assigned", col("picked_up") - _LONGEST_APPROACH_S) - LONGEST_WAY_OUT_S,
+        end=col("picked_up") + LONGEST_WAY_OUT_S,
     )
     overlaps = (col("start") <= col("end").shift()).over("courier_id", "building_id").fill_null(False)
     spans = rows.group_by((~overlaps).cum_sum().alias("trip"), maintain_order=True).agg(

@@ -16,8 +16,11 @@ from scipy.special import expit
 from doorstep.arrays import Floats
 from doorstep.errors import InputError
 from doorstep.history import parse_moment
+from doorstep.history.schema import EVENT_COLUMNS, SHIPMENT_COLUMNS
+from doorstep.history.side_tables import read_table
 from doorstep.indoor.doors.entries import ENTRY_COST, EXIT_COST
 from doorstep.indoor.doors.gates import entry_fix, through_gate
+from doorstep.indoor.doors.visits import LONGEST_WAY_OUT_S
 from doorstep.indoor.doors.windows import leads, likeliest_states, stays, windows_of
 from doorstep.indoor.live.memory import SILENT_S, Fix, Memory, Order, event_rows, fix_rows, shipment_rows
 from doorstep.indoor.live.progress import Walk
@@ -29,7 +32,6 @@ from doorstep.indoor.walks.buildings import Building
 HAND_OVER_S = 180.0
 # An order that is not picked up in this time is no longer being fetched.
 _ABANDONED_S = 3 * 3600.0
-_LONGEST_WAY_OUT_S = 900.0
 # Along streets, in terms of the straight line.
 _RIDING_MPS = 3.5
 State = Literal["outside", "walking", "at_merchant", "leaving"]
@@ -85,9 +87,9 @@ class Locator:
 
     def add_orders(self, shipments: pl.DataFrame | None = None, events: pl.DataFrame | None = None) -> None:
         """The tables of a history, together or apart. An order counts from its `assigned` event."""
-        for row in [] if shipments is None else shipment_rows(shipments).iter_rows():
+        for row in [] if shipments is None else shipment_rows(read_table(shipments, SHIPMENT_COLUMNS)).iter_rows():
             self.memory.add_shipment(*row[:-1])
-        for row in [] if events is None else event_rows(events).iter_rows():
+        for row in [] if events is None else event_rows(read_table(events, EVENT_COLUMNS)).iter_rows():
             self.memory.add_event(*row[:-1])
 
     def place(self, courier_id: str, at: datetime | str) -> Place | None:
@@ -147,7 +149,7 @@ class Locator:
         )
         last_s, last = collected[-1] if collected else (-math.inf, None)
         # The building just collected from comes first: the courier may not have left it yet.
-        recent = [last] if last and at_s - last_s < _LONGEST_WAY_OUT_S else []
+        recent = [last] if last and at_s - last_s < LONGEST_WAY_OUT_S else []
         outside = 1.0
         for name in dict.fromkeys(merchant.building_id for merchant in recent + fetching):
             if name is None or (building := self.model.walks.buildings.get(name)) is None:

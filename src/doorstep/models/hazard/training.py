@@ -27,7 +27,7 @@ from doorstep.models.hazard.learner import (
 )
 from doorstep.models.inputs import fit_inputs, input_sources, only_inputs, to_inputs
 from doorstep.models.learner import Examples, folds_of
-from doorstep.models.loop import Recipe, best_device, descend
+from doorstep.models.loop import Regimen, best_device, descend
 
 EVENT_FEATURES = {
     *basics.CLOCK,
@@ -160,17 +160,17 @@ def _minimise(objective: _Objective, validation_loss: Callable[[], float], seed:
     epoch = rows // BATCH_SIZE
     steps = max(EPOCHS * epoch, int(np.clip(SMALL_HISTORY_EPOCHS * epoch, 800, 2500)))
     every = int(np.clip(epoch, 40, steps // 16))
-    recipe = Recipe(
+    regimen = Regimen(
         BATCH_SIZE, 1e-2, steps, every, patience=5, weight_decay=0.02, averaged_steps=every, halving_steps=steps / 3
     )
     run = partial(descend, list(objective.weights.values()), validation_loss=validation_loss, rows=rows)
     if not relax:
-        return run(objective, recipe=recipe, seed=seed)
+        return run(objective, regimen=regimen, seed=seed)
     first = int(STRICT_SHARE * steps) // every * every
-    taken = run(objective, recipe=replace(recipe, most_steps=first), seed=seed)
+    taken = run(objective, regimen=replace(regimen, most_steps=first), seed=seed)
     share = float(np.clip(objective.weights["noise"].item() / MOST_NOISE, LEAST_PENALTY, 1))
-    rest = replace(recipe, most_steps=steps - first, halving_steps=steps / 5)
-    return taken + run(replace(objective, sparsity=share * objective.sparsity), recipe=rest, seed=seed + taken)
+    rest = replace(regimen, most_steps=steps - first, halving_steps=steps / 5)
+    return taken + run(replace(objective, sparsity=share * objective.sparsity), regimen=rest, seed=seed + taken)
 
 
 def _surprise(outputs: Tensor, delay: Tensor, wait: Tensor, no_wait: float, arrived: Tensor, failed: Tensor) -> Tensor:

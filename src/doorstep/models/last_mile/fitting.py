@@ -1,4 +1,4 @@
-"""The published recipe: Adam on the squared error, at a rate that halves every 40 epochs."""
+"""The published regimen: Adam on the squared error, at a rate that halves every 40 epochs."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,7 @@ from doorstep.models.checkpoints import Checkpoint
 from doorstep.models.last_mile.layers import build
 from doorstep.models.last_mile.trips import DISTANCE
 from doorstep.models.learner import Settings
-from doorstep.models.loop import Descent, Recipe, arrays_of, best_device, descend, seeded
+from doorstep.models.loop import Descent, Regimen, arrays_of, best_device, descend, seeded
 
 HALVING_EPOCHS = 40
 _CHUNK = 512
@@ -37,7 +37,7 @@ def fit(
         return ((outputs - y[rows][:, : outputs.shape[1]]) ** 2).sum(1).mean()
 
     epoch, rate = max(len(learned) // options["batch_size"], 1), options["learning_rate"]
-    recipe = Recipe(
+    regimen = Regimen(
         *(options["batch_size"], rate, options["most_epochs"] * epoch, epoch, options["patience"]),
         betas=(0.9, 0.999),
         halving_steps=HALVING_EPOCHS * epoch,
@@ -52,7 +52,7 @@ def fit(
         loss_of,
         lambda: float(((outputs_of(network, inputs[checked])[:, 0] - target[checked]) ** 2).mean()),
         rows=len(learned),
-        recipe=recipe,
+        regimen=regimen,
         seed=settings.seed,
         run=run,
     )

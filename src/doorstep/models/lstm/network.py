@@ -12,7 +12,7 @@ from doorstep.arrays import Bools, Floats, Ints
 from doorstep.features.sequences import Sequences
 from doorstep.history.schema import STATUSES
 from doorstep.models.learner import Settings
-from doorstep.models.loop import Recipe, arrays_of, best_device, descend, restored, seeded
+from doorstep.models.loop import Regimen, arrays_of, best_device, descend, restored, seeded
 from doorstep.models.lstm.inputs import LABELS, STATIC, STEP, Inputs
 
 # Four embeddings of 16 and the 14 numbers make the published 78 static dimensions.
@@ -86,7 +86,7 @@ def fit(
         lambda rows: loss_of(learned[rows.cpu().numpy()]),
         lambda: float(loss_of(checked)),
         rows=len(learned),
-        recipe=Recipe(batch, 3e-3, settings.options["most_steps"], 100, 6, weight_decay=0.3, averaged_steps=200),
+        regimen=Regimen(batch, 3e-3, settings.options["most_steps"], 100, 6, weight_decay=0.3, averaged_steps=200),
         seed=settings.seed,
     )
     return arrays_of(network), step

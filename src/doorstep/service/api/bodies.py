@@ -13,6 +13,7 @@ from doorstep.json_text import parse_json
 from doorstep.service.intake import MOST_ROWS
 
 SMALL_BYTES, CART_BYTES, BATCH_BYTES = 64 * 2**10, 2**20, 8 * 2**20
+TRY_AGAIN = {"Retry-After": "1"}
 _UPLOAD_S = 30
 
 
@@ -57,4 +58,10 @@ def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = N
 
 
 def overloaded(reason: str = "The server has more work than it can take on") -> HTTPException:
-    return HTTPException(503, f"{reason}. Nothing was done; send the request again shortly.", {"Retry-After": "1"})
+    return HTTPException(503, f"{reason}. Nothing was done; send the request again shortly.", TRY_AGAIN)
+
+
+def first_fault(error: Any, whole: str) -> str:
+    """Of Pydantic's, with the name of its field, or else of the `whole`."""
+    first = error.errors()[0]
+    return f"{(whole, *first['loc'])[-1]}: {first['msg']}."

@@ -5,15 +5,17 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, field_validator
 from sqlalchemy import update
 from starlette.concurrency import run_in_threadpool
 
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
+from doorstep.history.cells.values import label_of
 from doorstep.service.api import schemas
 from doorstep.service.api.access import SCAN, routes_for
-from doorstep.service.api.bodies import SMALL_BYTES, read_json
+from doorstep.service.api.bodies import SMALL_BYTES, first_fault, read_json
+from doorstep.service.cleaning import LONGEST_ID
 from doorstep.service.store.database import insert_into, upsert
 from doorstep.service.store.tables import emergencies, positions
 from doorstep.service.tracker import Tracker
@@ -26,7 +28,14 @@ _TEXT = r"^[^\x00]*$"
 
 
 class Courier(BaseModel):
-    courier_id: str = Field(min_length=1, max_length=200, pattern=_TEXT)
+    courier_id: str = Field(min_length=1, max_length=LONGEST_ID, pattern=_TEXT)
+
+    @field_validator("courier_id")
+    @classmethod
+    def _as_in_a_history(cls, given: str) -> str:
+        if (label := label_of(given)) is None:
+            raise ValueError("it is empty")
+        return label
 
 
 class Report(Courier):
@@ -91,8 +100,7 @@ async def _read(request: Request, kind: type[Body]) -> Body:
     try:
         return kind.model_validate(await read_json(request, SMALL_BYTES))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{first['loc'][0] if first['loc'] else 'The body'}: {first['msg']}.") from None
+        raise InputError(first_fault(error, "The body")) from None
 
 
 async def _write(tracker: Tracker, statement: Any) -> int:

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from doorstep.service.api.bodies import overloaded
 from doorstep.service.store import Unavailable
+from doorstep.service.upkeep import FAULTS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -68,14 +69,14 @@ class Gatherer(Generic[Item, Result]):
         items = [item for own, _ in batch for item in own]
         try:
             results = iter(self._work(items) if inline else await asyncio.to_thread(self._work, items))
-        except Exception as error:
+        except FAULTS as error:
             # One request's fault must not fail its neighbours. A database that is down fails them all alike.
             alone = len(batch) == 1 or isinstance(error, Unavailable)
             for request in batch:
                 if not alone:
                     await self._settle([request], inline)
                 elif not request[1].done():
-                    request[1].set_exception(error)
+                    request[1].set_exception(error if isinstance(error, Exception) else RuntimeError(error))
             return
         for own, future in batch:
             answer = list(islice(results, len(own)))

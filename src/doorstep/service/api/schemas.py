@@ -27,6 +27,7 @@ _ERRORS = {
     401: "The key is missing or wrong",
     403: "The key is for another role",
     404: "There is no such thing",
+    408: "The body did not arrive in time",
     413: "The body or the batch is too large",
     422: "A value is wrong; `detail` says which, and what to do",
     503: "Overloaded, or the database is away: try again",

@@ -1,7 +1,7 @@
 """The recipient's page. It is given only what it may show: no coordinates, addresses, couriers or notes."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -91,21 +91,25 @@ def _window(eta: dict[str, Any], zone: ZoneInfo, today: date, daily: bool) -> st
 
 def _chances(forecast: Forecast, zone: ZoneInfo, today: date) -> list[tuple[str, float]]:
     """By the clock where the arrival is known to within some hours, and otherwise by day."""
-    first, last = (forecast.quantile(level)[0].astimezone(zone) for level in _SHOWN_LEVELS)
+    # In UTC, since Python adds and subtracts other times by the clock on the wall.
+    first, last = (forecast.quantile(level)[0].astimezone(UTC) for level in _SHOWN_LEVELS)
+    local = first.astimezone(zone)
     steps = [
         step for minutes in _BAR_MINUTES if last - first <= (step := timedelta(minutes=minutes)) * (_MOST_BARS - 1)
     ]
     if steps and not forecast.daily:
-        start = first - (first - first.replace(minute=0, second=0)) % steps[0]
+        start = first - (local - local.replace(minute=0, second=0)) % steps[0]
         edges = [start + k * steps[0] for k in range((last - start) // steps[0] + 2)]
+        start = start.astimezone(zone)
         day = "" if start.date() == today else f"{start:%a} "
         labels = [
             f"{day if begin.date() == start.date() else ''}{begin:%H:%M} to {end:%H:%M}"
-            for begin, end in pairwise(edges)
+            for begin, end in pairwise(edge.astimezone(zone) for edge in edges)
         ]
         bounds = pl.Series(edges).cast(TIME)
     else:
-        days = [first.date() + timedelta(k) for k in range(-1, min((last.date() - first.date()).days + 1, _MOST_BARS))]
+        count = min((last.astimezone(zone).date() - local.date()).days + 1, _MOST_BARS)
+        days = [local.date() + timedelta(k) for k in range(-1, count)]
         labels, bounds = [_day(day, today) for day in days[1:]], pl.Series(days)
     by = forecast[[0] * len(bounds)].probability_by(bounds).to_numpy()
     later = 1 - forecast.never_arrives[0] - by[-1]

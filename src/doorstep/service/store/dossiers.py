@@ -16,7 +16,7 @@ from doorstep.features.rounds import MOST_SPELLS, ROUND_HOURS
 from doorstep.service.store import locks
 from doorstep.service.store.tables import BY_SHIPMENT, etas, events, holdings, shipments
 
-Row = dict[str, Any]
+StoredRow = dict[str, Any]
 _IDS_A_QUERY = 5000
 
 
@@ -54,9 +54,9 @@ class Dossier:
     From `revision` to `shown` it is as last forecast. What is `packed` belongs to `packing.Packer`.
     """
 
-    shipment: Row | None = None
+    shipment: StoredRow | None = None
     borrowed: tuple[str, ...] = ()
-    events: dict[int, Row] = field(default_factory=dict)
+    events: dict[int, StoredRow] = field(default_factory=dict)
     moments: set[int | None] = field(default_factory=set)
     couriers: frozenset[str] = frozenset()
     revision: int | None = None
@@ -66,13 +66,13 @@ class Dossier:
     packed_by: object = None
     packed_shipment: bytes = b""
     packed_scans: bytes = b""
-    unpacked_scans: list[Row] = field(default_factory=list)
+    unpacked_scans: list[StoredRow] = field(default_factory=list)
 
-    def set_shipment(self, row: Row) -> None:
+    def set_shipment(self, row: StoredRow) -> None:
         self.shipment, self.packed_by = row, None
         self._note_courier(row)
 
-    def set_event(self, digest: int, row: Row) -> None:
+    def set_event(self, digest: int, row: StoredRow) -> None:
         moment = row.get("occurred_at")
         # A scan with no time, or with that of another, can change how the rest count.
         if moment is None or moment in self.moments or None in self.moments:
@@ -83,7 +83,7 @@ class Dossier:
         self.events[digest] = row
         self._note_courier(row)
 
-    def scans(self) -> list[Row]:
+    def scans(self) -> list[StoredRow]:
         """The events, each with its `known_at`, by the rule of `History.known_at`."""
         scans = [{**row, "known_at": known_at(row)} for row in self.events.values()]
         undated = [scan for scan in scans if not scan["known_at"]]
@@ -93,7 +93,7 @@ class Dossier:
                 scan["known_at"] = last
         return scans if len(set(map(_identity, scans))) == len(scans) else _without_echoes(scans)
 
-    def _note_courier(self, row: Row) -> None:
+    def _note_courier(self, row: StoredRow) -> None:
         if "courier_id" in row:
             self.couriers |= {row["courier_id"]}
 
@@ -125,16 +125,16 @@ class Shelf:
             self._dossiers.popitem(last=False)
 
 
-def known_at(event: Row) -> int:
+def known_at(event: StoredRow) -> int:
     """In microseconds; 0 for an outcome with no time."""
     return event.get("received_at") or event.get("occurred_at") or 0
 
 
-def _identity(scan: Row) -> tuple[int | None, str]:
+def _identity(scan: StoredRow) -> tuple[int | None, str]:
     return scan.get("occurred_at"), scan["status"]
 
 
-def _without_echoes(scans: list[Row]) -> list[Row]:
+def _without_echoes(scans: list[StoredRow]) -> list[StoredRow]:
     """As when a history is read: a later copy of a scan counts only if it tells something new."""
     told: dict[Any, set[Any]] = {}
     kept = []
@@ -162,7 +162,7 @@ def load(connection: Connection, shipment_ids: Iterable[str]) -> dict[str, Dossi
     return dossiers
 
 
-def lock_couriers(connection: Connection, dossiers: dict[str, Dossier], new_rows: Iterable[Row] = ()) -> None:
+def lock_couriers(connection: Connection, dossiers: dict[str, Dossier], new_rows: Iterable[StoredRow] = ()) -> None:
     """Needed to change these shipments, whose own locks are held, because that changes their couriers' loads.
 
     Whoever holds all of a shipment's couriers may forecast it again without its own lock. So that may have happened

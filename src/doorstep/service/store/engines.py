@@ -1,6 +1,7 @@
 """From what `--database` says to an engine. No message here repeats it, because it may hold a password."""
 
 import re
+import sqlite3
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,11 @@ def _set_up_sqlite(connection: Any, _: Any) -> None:
     # The driver would otherwise begin transactions late, and not at all for reads.
     connection.isolation_level = None
     for setting in _SQLITE_SETTINGS:
-        connection.execute(f"PRAGMA {setting}")
+        try:
+            connection.execute(f"PRAGMA {setting}")
+        except sqlite3.OperationalError:
+            # Of two processes that change a new file's mode at once, one is refused without a wait. A write does wait.
+            connection.executescript(f"BEGIN IMMEDIATE; COMMIT; PRAGMA {setting}")
 
 
 def _postgres(url: URL) -> Engine:

@@ -15,17 +15,17 @@ from doorstep.history.schema import (
     STATUS,
     TIME,
 )
-from doorstep.service.store.dossiers import Row
+from doorstep.service.store.dossiers import StoredRow
 from doorstep.service.store.tables import events, shipments
 
 _ROWS_A_READ = 100_000
 
 
-def rows_of(table: pl.DataFrame) -> list[Row]:
+def rows_of(table: pl.DataFrame) -> list[StoredRow]:
     """The rows of a clean table as they are stored: times in microseconds, and without what they lack."""
     if "date_only" in table.columns:
         table = table.with_columns(date_only=pl.when("date_only").then(True))
-    rows: list[Row] = [{} for _ in range(len(table))]
+    rows: list[StoredRow] = [{} for _ in range(len(table))]
     for column in table.iter_columns():
         if column.null_count() < len(table):
             name, values = column.name, column.dt.epoch("us") if column.dtype == TIME else column

@@ -83,8 +83,9 @@ class Destination:
         with self.store.reading() as connection:
             if connection.scalar(select(outbox.c.number).where(is_due).limit(1)) is None:
                 return []
-        lease = update(outbox).where(_free(is_due, most)).values(due_s=now_s + lease_s, attempts=outbox.c.attempts + 1)
+        lease = update(outbox).where(_free(is_due, most)).values(attempts=outbox.c.attempts + 1)
         with self.store.writing() as connection:
+            lease = lease.values(due_s=self._clock() + lease_s)
             rows = connection.execute(lease.returning(*outbox.c["number", "shipment_id", "content", "attempts"])).all()
         return [_message(*row) for row in sorted(map(tuple, rows))]
 
@@ -151,13 +152,13 @@ def prune(store: Store, now_s: float | None = None) -> int:
     limit_s = (now_s or time.time()) - KEEP_DAYS * 86400
     is_old = outbox.c.written_s < limit_s
     # After the whole service has stood still, an unseen destination has no messages, and may be about to return.
-    abandoned = select(destinations.c.name).where(
+    abandoned = delete(destinations).where(
         destinations.c.seen_s < limit_s,
         select(outbox.c.number).where(outbox.c.destination == destinations.c.name, is_old).exists(),
     )
-    with store.reading() as connection:
-        names = connection.scalars(abandoned).all()
-    dropped = sum(forget(store, name) for name in names) + _change_all(store, delete(outbox), is_old)
+    with store.writing() as connection:
+        names = connection.scalars(abandoned.returning(destinations.c.name)).all()
+    dropped = _change_all(store, delete(outbox), is_old | outbox.c.destination.in_(names))
     if dropped:
         log.warning("Messages that were never sent are dropped", extra={"fields": {"count": dropped, "gone": names}})
     return dropped

@@ -93,8 +93,9 @@ def drop(store: Store, ids: Collection[str] | None) -> int:
 
 
 def expire(store: Store, retention_days: float) -> None:
+    old = select(letters.c.id).where(letters.c.failed_s < time.time() - 86400 * retention_days)
     with store.writing() as connection:
-        connection.execute(delete(letters).where(letters.c.failed_s < time.time() - 86400 * retention_days))
+        connection.execute(delete(letters).where(letters.c.id.in_(old.order_by(letters.c.id).with_for_update())))
 
 
 def _remove(connection: Connection, part: list[Letter]) -> None:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from polars.exceptions import PanicException
 from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
 from doorstep.errors import InputError
@@ -16,6 +15,7 @@ from doorstep.service.stream import dead_letters
 from doorstep.service.stream.dead_letters import Letter
 from doorstep.service.stream.messages import rows_in, table_of
 from doorstep.service.tracker import Tracker
+from doorstep.service.upkeep import FAULTS
 
 log = logging.getLogger("doorstep")
 TableRow = tuple[str, Any]
@@ -57,15 +57,14 @@ def _ingest(tracker: Tracker, rows: list[TableRow], *, is_retry: bool = False) -
             shipments=[row for table, row in rows if table == "shipments"],
             events=[row for table, row in rows if table == "events"],
         )
-    # A panic in Polars is no `Exception`.
-    except (Exception, PanicException) as error:
+    except FAULTS as error:
         if not _could_be_a_row(tracker, error):
             raise
         failure = error
     if is_retry:
         return [Outcome(REJECTED, _reason(failure))]
     # No row is to blame for a model that fails without any. This raises, and the batch waits.
-    tracker.checkout.quote(created_at=tracker.clock())
+    tracker.try_out(tracker.checkout)
     if len(rows) == 1:
         return _ingest(tracker, rows, is_retry=True)
     return _ingest(tracker, rows[: len(rows) // 2]) + _ingest(tracker, rows[len(rows) // 2 :])

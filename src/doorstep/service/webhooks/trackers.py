@@ -10,7 +10,7 @@ from doorstep.history.ledger import ROW
 from doorstep.history.mapping import LOCAL
 from doorstep.history.rows import Batch
 from doorstep.service.intake import Outcome
-from doorstep.service.store.dossiers import Row
+from doorstep.service.store.dossiers import StoredRow
 from doorstep.service.tracker import Tracker
 
 
@@ -37,6 +37,6 @@ def store_tracked(tracker: Tracker, parcels: Sequence[Tracked]) -> list[list[Out
     return [[*own, *islice(outcomes, len(parcel.events))] for own, parcel in zip(results, parcels, strict=True)]
 
 
-def _cleaned(given: list[Row], batch: Batch) -> list[Row]:
+def _cleaned(given: list[StoredRow], batch: Batch) -> list[StoredRow]:
     rows = dict(zip(batch.indexes, orjson.loads(batch.frame.write_json()), strict=True))
     return [rows.get(index, row) for index, row in enumerate(given)]

@@ -1,0 +1,76 @@
+"""What the commands that use the service's database share: their options, and how they open it."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from doorstep.errors import InputError
+
+if TYPE_CHECKING:
+    from doorstep.service.store import Store
+    from doorstep.service.tracker import Tracker
+    from doorstep.service.upkeep import Chore
+
+DATABASE = "doorstep.db"
+Database = Annotated[
+    str, typer.Option(metavar="URL", envvar="DOORSTEP_DATABASE", help="A SQLite file, or a postgresql:// URL.")
+]
+Port = Annotated[int, typer.Option(metavar="N", help="Where to serve; 0 takes any free port.")]
+Now = Annotated[str | None, typer.Option(metavar="TIME", help="Start the clock here, to replay the past.")]
+LiveModel = Annotated[
+    Path | None,
+    typer.Argument(metavar="MODEL", help="A folder that 'train' wrote. Default: the database's live model."),
+]
+RetentionDays = Annotated[
+    float | None, typer.Option(metavar="DAYS", help="Delete shipments so long after they end. Default: never.")
+]
+
+
+def existing_store(database: str) -> "closing[Store]":
+    from doorstep.service.store import Store
+
+    return closing(Store(database, create=False))
+
+
+def open_tracker(
+    model: Path | None,
+    database: str,
+    *,
+    retention_days: float | None,
+    alert_below: float,
+    now: str | None,
+    history: Path | None = None,
+) -> "tuple[Tracker, list[Chore]]":
+    """How every process that writes to the store starts: warm, up to date, and with the chores that it should run."""
+    from doorstep.history import parse_moment, read
+    from doorstep.models.bundle import load
+    from doorstep.promise.alerts import checked_threshold
+    from doorstep.service.clock import clock_from, wall_clock
+    from doorstep.service.store import Store, versions
+    from doorstep.service.tracker import Tracker
+    from doorstep.service.upkeep import chores_of
+
+    if retention_days is not None and not retention_days >= 1:
+        raise InputError(f"--retention-days is 1 or more, not {retention_days}. Leave it out to keep everything.")
+    checked_threshold(alert_below)
+    given = load(model) if model else None
+    store = Store(database, create=given is not None)
+    version = versions.start_with(store, given) if given else None
+    if version is None:
+        version = versions.live(store)
+        if given:
+            print(
+                f"Using version {version}, which 'doorstep {version.chosen_by}' made live, and not {model}. "
+                f"To change that: doorstep deploy {model}",
+                file=sys.stderr,
+            )
+    loaded = versions.load(store, version)
+    clock = wall_clock if now is None else clock_from(parse_moment(now, loaded.survey.timezone))
+    tracker = Tracker(store, loaded, version=version.number, clock=clock, alert_below=alert_below)
+    if history and (rejected := tracker.preload(read(history, timezone=loaded.survey.timezone))):
+        print(f"{len(rejected):,} rows of {history} were not stored. {rejected[0].note}", file=sys.stderr)
+    tracker.catch_up()
+    return tracker, chores_of(tracker, retention_days)
