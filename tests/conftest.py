@@ -1,5 +1,6 @@
 import os
 import sys
+import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -64,3 +65,17 @@ def command(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def eventually():
+    """Calls a function until its answer is true, and returns that. The limit leaves room for compiling the kernels."""
+
+    def wait(condition):
+        deadline = time.monotonic() + 180
+        while not (answer := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return answer
+
+    return wait

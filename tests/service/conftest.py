@@ -3,7 +3,6 @@ import secrets
 import subprocess
 import sys
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -33,6 +32,10 @@ class Clock:
 
 
 class Client(httpx.Client):
+    def __init__(self, base_url):
+        # httpx can close a surplus connection just as another thread takes it, so there is no limit on those.
+        super().__init__(base_url=base_url, timeout=120, trust_env=False, limits=httpx.Limits(keepalive_expiry=2))
+
     def send_json(self, path, body, **options):
         """Unlike `json=`, this takes datetimes."""
         return self.post(path, content=orjson.dumps(body), **options)
@@ -109,7 +112,7 @@ def _serving(tracker, keys, options):
     address = address_of(listener)
     thread.start()
     try:
-        with Client(base_url=address, timeout=60, trust_env=False) as client:
+        with Client(address) as client:
             yield client
     finally:
         server.should_exit = True
@@ -155,17 +158,6 @@ def launch(model_folder, database):
             stack.callback(process.kill)
             line = process.stdout.readline()
             assert line, process.stderr.read()
-            return process, stack.enter_context(Client(base_url=line.split()[-1], timeout=60, trust_env=False))
+            return process, stack.enter_context(Client(line.split()[-1]))
 
         yield start
-
-
-@pytest.fixture
-def eventually():
-    def wait(condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
-    return wait

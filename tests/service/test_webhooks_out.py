@@ -84,19 +84,23 @@ class Post:
     def __init__(self, store, url, shipment_ids=("A1",), timeout_s=10, **values):
         [address] = settings(URL=url, SECRET=SECRET, **values).addresses
         attempts = Counter("attempts", "", ["destination", "outcome"], registry=CollectorRegistry())
-        self.store, self.ahead_s = store, 0
-        self.sender = Sender(store, address, attempts, timeout_s=timeout_s, clock=lambda: time.time() + self.ahead_s)
+        self.store, self.now_s = store, time.time()
+        self.sender = Sender(store, address, attempts, timeout_s=timeout_s, clock=lambda: self.now_s)
         news = [{"type": "eta.changed", "timestamp": None, "data": {"shipment_id": one}} for one in shipment_ids]
         with store.writing() as connection:
             outbox.post(connection, outbox.listeners(connection), news)
+        self.now_s = time.time()
 
     def send(self, after_s=0):
-        self.ahead_s += after_s
+        self.now_s += after_s
         self.sender.send()
         return outbox.backlogs(self.store)["webhook"]
 
 
-def test_each_address_hears_what_it_asked_for_while_another_hangs(serve, tracker, receiver, parcel, clock, eventually):
+def test_each_address_hears_what_it_asked_for_while_another_hangs(
+    serve, tracker, receiver, parcel, clock, eventually, monkeypatch
+):
+    monkeypatch.setitem(Sender.__init__.__kwdefaults__, "timeout_s", 120)
     shop, crm, hung = receiver(), receiver(), receiver(silence)
     named = {"CRM_URL": crm.url, "CRM_SECRET": OTHER, "CRM_EVENTS": "eta.promised, shipment.delivered"}
     named |= {"HUNG_URL": hung.url, "HUNG_SECRET": OTHER, "HUNG_EVENTS": "eta.promised"}

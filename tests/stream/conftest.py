@@ -3,8 +3,7 @@ import json
 import logging
 import os
 import threading
-import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from datetime import timedelta
 from itertools import count
 
@@ -29,7 +28,8 @@ class Moto:
     """moto's server, behind a front that notes each call and can make it fail."""
 
     def __init__(self):
-        self._moto = create_backend_app("sqs")
+        # moto's queues are not safe for threads. A long poll must not keep a sender out, and so takes no turn.
+        self._moto, self._turn = create_backend_app("sqs"), threading.Lock()
         self.calls, self.is_down, self.fails = [], False, lambda operation, entry: None
 
     @Request.application
@@ -46,7 +46,8 @@ class Moto:
         if not failed or asked["Entries"]:
             body = json.dumps(asked).encode()
             passed_on = request.environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
-            response = Response.from_app(self._moto, passed_on, buffered=True)
+            with nullcontext() if asked.get("WaitTimeSeconds") else self._turn:
+                response = Response.from_app(self._moto, passed_on, buffered=True)
             if not failed:
                 return response
             answer = json.loads(response.data)
@@ -151,12 +152,14 @@ def parcels(history, now):
 
 
 @pytest.fixture
-def drain():
+def drain(eventually):
     def run(worker):
-        deadline = time.monotonic() + 30
-        while worker.broker.backlog():
-            assert time.monotonic() < deadline
-            worker.step()
+        def is_drained():
+            if waiting := worker.broker.backlog():
+                worker.step()
+            return not waiting
+
+        eventually(is_drained)
 
     return run
 

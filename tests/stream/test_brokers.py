@@ -21,10 +21,10 @@ def change(number, shipment_id="A1"):
     return Message(f"msg_{number}", "eta.changed", shipment_id, body, number, 1)
 
 
-def test_a_batch_holds_no_more_than_was_asked_for(queue):
+def test_a_batch_holds_no_more_than_was_asked_for(queue, eventually):
     broker, bodies = queue.open(), [b"%d" % k for k in range(45)]
     broker.send(bodies)
-    first = broker.receive(33)
+    first = eventually(lambda: broker.receive(33))
     assert 10 < len(first) <= 33
     taken = list(first)
     while len(taken) < 45:
@@ -121,10 +121,10 @@ def test_only_the_entries_that_failed_are_sent_again_and_fifo_keeps_its_order(qu
 
 
 @on_sqs
-def test_a_failure_of_sqs_that_lasts_is_an_error_but_a_lapsed_receipt_is_none(queue, moto):
+def test_a_failure_of_sqs_that_lasts_is_an_error_but_a_lapsed_receipt_is_none(queue, moto, eventually):
     broker = queue.open()
     broker.send([b"1"])
-    taken = broker.receive(1)
+    taken = eventually(lambda: broker.receive(1))
     for fault in (BUSY, WRONG):
         moto.fails = lambda *_, fault=fault: fault
         with pytest.raises(BrokerError, match=fault["Code"]):

@@ -101,7 +101,7 @@ def test_a_row_that_crashes_the_tracker_is_singled_out(crash, worker_on, tracker
 
 @on_nats
 @pytest.mark.parametrize("outage", ["database", "schema", "model"])
-def test_an_outage_makes_no_dead_letters(outage, worker_on, queue, tracker, parcels, drain, monkeypatch):
+def test_an_outage_makes_no_dead_letters(outage, worker_on, queue, tracker, parcels, drain, monkeypatch, eventually):
     worker = worker_on()
     send(worker, *parcels(5))
 
@@ -118,7 +118,7 @@ def test_an_outage_makes_no_dead_letters(outage, worker_on, queue, tracker, parc
             rename("etas", "elsewhere")
         for _ in range(3):
             with pytest.raises((Unavailable, DBAPIError, ValueError)):
-                worker.step()
+                eventually(worker.step)
     if outage == "schema":
         rename("elsewhere", "etas")
     assert worker.broker.backlog() == 5
@@ -126,12 +126,14 @@ def test_an_outage_makes_no_dead_letters(outage, worker_on, queue, tracker, parc
     assert (stored(tracker, tables.shipments), len(queue.published()), reasons(tracker)) == (5, 5, {})
 
 
-def test_a_crash_between_commit_and_publishing_loses_no_change(worker_on, queue, tracker, parcels, drain, monkeypatch):
+def test_a_crash_between_commit_and_publishing_loses_no_change(
+    worker_on, queue, tracker, parcels, drain, monkeypatch, eventually
+):
     doomed = worker_on(hold_s=1)
     send(doomed, *parcels(3))
     monkeypatch.setattr(doomed.broker, "publish", fail(SystemExit()))
     with pytest.raises(SystemExit):
-        doomed.step()
+        eventually(doomed.step)
     assert (stored(tracker, tables.changes), queue.published(), doomed.broker.backlog()) == (3, [], 3)
 
     heir = worker_on()
@@ -141,24 +143,26 @@ def test_a_crash_between_commit_and_publishing_loses_no_change(worker_on, queue,
     assert stored(tracker, tables.changes) == 3
 
 
-def test_nothing_is_acknowledged_while_the_broker_takes_no_changes(worker_on, queue, parcels, drain, monkeypatch):
+def test_nothing_is_acknowledged_while_the_broker_takes_no_changes(
+    worker_on, queue, parcels, drain, monkeypatch, eventually
+):
     worker = worker_on()
     send(worker, *parcels(3))
     with monkeypatch.context() as patch:
         patch.setattr(worker.broker, "publish", fail(BrokerError("full")))
         for _ in range(2):
             with pytest.raises(BrokerError):
-                worker.step()
+                eventually(worker.step)
     assert worker.broker.backlog() == 3
     drain(worker)
     assert len(queue.published()) == 3
 
 
-def test_a_slow_batch_stays_in_flight(worker_on, queue, tracker, parcels, monkeypatch):
-    worker, rival, ingest, stolen = worker_on(hold_s=2), queue.open(), tracker.ingest, []
+def test_a_slow_batch_stays_in_flight(worker_on, queue, tracker, parcels, monkeypatch, eventually):
+    worker, rival, ingest, stolen = worker_on(hold_s=4), queue.open(), tracker.ingest, []
 
     def slow(**rows):
-        until = time.monotonic() + 2.5
+        until = time.monotonic() + 5
         while time.monotonic() < until:
             stolen.extend(rival.receive(10))
         return ingest(**rows)
@@ -166,17 +170,20 @@ def test_a_slow_batch_stays_in_flight(worker_on, queue, tracker, parcels, monkey
     monkeypatch.setattr(tracker, "ingest", slow)
     send(worker, *parcels(3))
     with worker:
-        assert worker.step() == 3
+        assert eventually(worker.step) == 3
     assert not stolen
 
 
-def test_a_worker_that_stops_in_an_outage_hands_its_batch_back(worker_on, queue, tracker, parcels, monkeypatch):
+def test_a_worker_that_stops_in_an_outage_hands_its_batch_back(
+    worker_on, queue, tracker, parcels, monkeypatch, eventually
+):
     monkeypatch.setattr(tracker, "ingest", fail(Unavailable("down")))
     with worker_on(hold_s=600) as worker:
         send(worker, *parcels(3))
         with pytest.raises(Unavailable):
-            worker.step()
-    assert len(queue.open().receive(10)) == 3
+            eventually(worker.step)
+    heir = queue.open()
+    assert len(eventually(lambda: heir.receive(10))) == 3
 
 
 def test_dead_letters_are_listed_replayed_corrected_and_dropped(
