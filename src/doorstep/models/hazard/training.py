@@ -47,6 +47,8 @@ SPARSITY, DELAY_RIDGE, DELAY_STEP, MOST_QUIET_WEIGHT = 0.0012, 0.003, 0.3, 2.5
 KNEE, STRICT_SHARE, LEAST_PENALTY = 0.12, 0.55, 0.15
 # The noise on the static numbers, in their standard deviations, for each unit by which held-out rows lose more.
 NOISE_A_GAP, MOST_NOISE, _NOISE_ROWS = 5.0, 0.5, 4093
+# A network can have dozens of each, all with real effects.
+MANY_LABELS = ("carrier", "origin_country", "destination_country")
 # An input whose weights the penalty has brought below this size is dropped.
 NEGLIGIBLE = 0.015
 # Examples fade with a half-life that grows with the history, between these. The forecast's level is the later weeks'.
@@ -61,6 +63,8 @@ class _Objective:
     # 1 where a member may read a static input. Each does without some lane statistics, so that their errors differ.
     shown: Tensor
     draws: Tensor
+    # What each input's weights count for in the penalty.
+    tariffs: Tensor
     sparsity: float
     no_wait: float
     inputs: list[Tensor]
@@ -87,7 +91,7 @@ class _Objective:
         noise = weights["noise"].detach().clamp(0, MOST_NOISE)
         # Most features say nothing about any one network. A concave penalty on each drops those and spares the rest.
         first = torch.cat([weights["static"] * self.shown, weights["events"]])
-        sizes = (first.square().sum(1) / members + 1e-8).sqrt()
+        sizes = (first.square().sum(1) / members + 1e-8).sqrt() * self.tariffs
         penalty = self.sparsity * (1 + 2 * noise) * torch.log1p(sizes / KNEE).sum()
         penalty += DELAY_RIDGE * weights["delays"].square().mean()
         losses = self.losses(batch, noise)
@@ -129,7 +133,14 @@ def fit(examples: Examples, seed: int) -> tuple[dict[str, Any], dict[str, np.nda
     sparsity = SPARSITY * max(0.4, (3000 / shipments) ** 0.5, 3000 / shipments)
     by_row = waits, examples.arrived, examples.failed, weeks, _row_weights(examples), folds_of(rows, FOLDS)
     objective = _Objective(
-        weights, shown.to(device), draws.to(device), sparsity, facts["first_knot"], inputs, *map(tensor, by_row)
+        weights,
+        shown.to(device),
+        draws.to(device),
+        _tariffs(rows, fitted, inputs),
+        sparsity,
+        facts["first_knot"],
+        inputs,
+        *map(tensor, by_row),
     )
     held_out = [torch.nonzero(objective.fold == k)[:, 0] for k in range(members)]
     checked = [
@@ -225,6 +236,13 @@ def _inputs(rows: Rows, fitted: Sequence[dict[str, np.ndarray]], random: np.rand
         for values, arrays in zip(inputs, fitted, strict=True):
             values[start : start + _CHUNK] = torch.from_numpy(to_inputs(part, arrays))
     return inputs
+
+
+def _tariffs(rows: Rows, fitted: Sequence[dict[str, np.ndarray]], inputs: list[Tensor]) -> Tensor:
+    """A rare carrier's column is seldom 1. At the full penalty it would be dropped, however much it tells."""
+    is_label = [name in MANY_LABELS for arrays in fitted for name in input_sources(rows, arrays)]
+    spreads = torch.cat([values[:: len(values) // _CHUNK + 1].float().std(0) for values in inputs])
+    return torch.where(torch.tensor(is_label, device=spreads.device), spreads.clamp(0.05), 1)
 
 
 def _partly_blind(rows: Rows, random: np.random.Generator) -> Rows:
