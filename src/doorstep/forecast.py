@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
-from doorstep.arrays import Floats, Ints, Records, kernel, subkernel, threads
+from doorstep.arrays import Floats, Ints, Record, Records, kernel, subkernel, threads
 from doorstep.calendars import MICROSECONDS_AN_HOUR, Region, after_open_hours, open_hours
 from doorstep.errors import InputError
 from doorstep.history.schema import FAILURES, STATUSES, TIME
@@ -180,6 +180,15 @@ class Forecast:
             times_of(self.questions["ended"], "ended_at"),
         )
 
+    def mixed(self, owners: Ints, weights: Floats) -> Curves:
+        """The curves of all but the last rows, each of which is a weighted part of the row that owns it.
+
+        All rows must share their knots' hours.
+        """
+        curves = self.curves
+        tables = self.questions, curves.hours[0], curves.hazard, curves.never, self.days, self.weeks
+        return Curves(curves.hours, *_mixed(*tables, owners, weights))
+
     def _never(self) -> Floats:
         state = self.questions["state"]
         never = np.where(state >= ENDED, _HAS_FAILED[state], self.curves.never.astype(np.float64))
@@ -284,11 +293,7 @@ def _quantiles(
         row_hours, row_hazard = hours[min(i, len(hours) - 1)], hazard[min(i, len(hazard) - 1)]
         region, week, now = days[question["region"]], weeks[question["week"]], question["as_of"]
         for k in range(len(levels)):
-            left = along(row_hazard, row_hours, targets[k])
-            if question["week"] == PLAIN_HOURS:
-                moment = now + min(left, 1e6) + 0.5 / 3600
-            else:
-                moment = after_open_hours(region, week, now, left)
+            moment = _moment_after(question, region, week, along(row_hazard, row_hours, targets[k]))
             times[k, i] = max(int(moment * 3600 + 1e-3), int(now * 3600 + 1e-3) + 1) * 1_000_000
 
 
@@ -301,10 +306,56 @@ def _chances(questions: Records, hours: Floats, hazard: Floats, days: Records, w
         if question["state"] >= ENDED:
             chances[i] = min(question["ended"], question["as_of"]) <= by[i]
             continue
-        if question["week"] == PLAIN_HOURS:
-            left = by[i] + 0.5 / 3600 - question["as_of"]
-        else:
-            left = open_hours(days[question["region"]], weeks[question["week"]], question["as_of"], by[i])
+        left = _hours_until(question, days[question["region"]], weeks[question["week"]], by[i])
         row_hours, row_hazard = hours[min(i, len(hours) - 1)], hazard[min(i, len(hazard) - 1)]
         chances[i] = -np.expm1(-along(row_hours, row_hazard, left)) if left > 0 else 0.0
     return chances
+
+
+@kernel
+def _mixed(
+    questions: Records,
+    hours: Floats,
+    hazard: Floats,
+    never: Floats,
+    days: Records,
+    weeks: Floats,
+    owners: Ints,
+    weights: Floats,
+) -> tuple[Floats, Floats]:
+    """Each row's hazard, and its chance of never arriving. Parts may keep other open hours."""
+    whole, knots = len(questions) - len(owners), hazard.shape[1]
+    waiting, totals = np.zeros((whole, knots)), np.zeros(whole)
+    for j, owner in enumerate(owners):
+        i, part, question = whole + j, questions[whole + j], questions[owner]
+        if part["state"] >= NO_ANSWER or question["state"] >= NO_ANSWER:
+            continue
+        totals[owner] += weights[j]
+        region = days[question["region"]]
+        for k in range(knots):
+            moment = _moment_after(question, region, weeks[question["week"]], hours[k])
+            left = _hours_until(part, region, weeks[part["week"]], moment) if k else 0.0
+            risk = along(hours, hazard[min(i, len(hazard) - 1)], left) if left > 0 else 0.0
+            waiting[owner, k] += weights[j] * (1 - never[i]) * np.exp(-risk)
+    risks, chances = np.empty((whole, knots), np.float32), never[:whole].copy()
+    for i in range(whole):
+        for k in range(knots):
+            risks[i, k] = hazard[min(i, len(hazard) - 1), k]
+            if waiting[i, 0]:
+                risks[i, k] = -np.log(max(waiting[i, k] / waiting[i, 0], 1e-20) * (1 - 1e-5 * k))
+                chances[i] = 1 - waiting[i, 0] / totals[i]
+    return risks, chances
+
+
+@subkernel
+def _moment_after(question: Record, region: Records, week: Floats, hours: float) -> float:
+    if question["week"] == PLAIN_HOURS:
+        return question["as_of"] + min(hours, 1e6) + 0.5 / 3600
+    return after_open_hours(region, week, question["as_of"], hours)
+
+
+@subkernel
+def _hours_until(question: Record, region: Records, week: Floats, moment: float) -> float:
+    if question["week"] == PLAIN_HOURS:
+        return moment + 0.5 / 3600 - question["as_of"]
+    return open_hours(region, week, question["as_of"], moment)

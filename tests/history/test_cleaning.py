@@ -127,6 +127,11 @@ WORDING = [
     ("attempt_failed", "Nicht zugestellt|Konnte nicht zugestellt werden|Kon niet worden bezorgd"),
     ("attempt_failed", "Not delivered on first attempt"),
     ("exception", "Flight cancelled, delivery delayed|Held up by a cancelled flight"),
+    ("exception", "Returning to depot|Returned to the local delivery station|Delivery cancelled - rescheduled"),
+    ("attempt_failed", "Not home - returning to depot|Notice left"),
+    ("returning", "Returning to origin facility"),
+    ("delivered", "Left in safe place"),
+    ("out_for_delivery", "Loaded onto van"),
     ("unknown", "Delivered: no"),
 ]
 
@@ -304,3 +309,17 @@ def test_a_delivery_date_that_may_be_a_plan_is_not_taken_for_a_delivery(read_tex
 def test_statuses_that_end_at_shipped_do_not_contradict_a_delivery(read_text):
     text = "Order,Order Date,Delivery Date,Status\n1,2025-03-03 10:00,2025-03-05 12:00,Fulfilled"
     assert read_text(text).outcomes()["outcome"].to_list() == ["delivered"]
+
+
+def test_the_apostrophe_that_guards_a_postcodes_zero_is_no_part_of_it(values):
+    assert values("destination_postcode", "'01067", "'", "10115") == ["01067", None, "10115"]
+
+
+def test_orders_beside_their_parcels_are_not_counted_twice(read_text):
+    orders = "Order,Created at,Postcode (Shipping)\n#1001,2025-03-03 10:00,10115"
+    parcels = "Tracking Number,Order Number,Order Date,Delivered At\nT1,1001,2025-03-03 10:00,2025-03-05 12:00"
+    for files in ((orders, parcels), (parcels, orders)):
+        with pytest.raises(doorstep.InputError, match="--join"):
+            read_text(*files)
+    joined = read_text(orders, parcels, join="Order=Order Number")
+    assert joined.shipments["shipment_id", "destination_postcode"].rows() == [("T1", "10115")]

@@ -231,3 +231,14 @@ def test_a_scan_from_the_future_is_stored_with_a_word_on_why_it_does_not_show(tr
     scans = [scan("picked_up", clock.now + timedelta(minutes=5)), scan("delivered", clock.now + timedelta(hours=9))]
     _, near, far = tracker.ingest(shipments=[parcel], events=scans)
     assert near.note is None and far.kind == "stored" and "after the server's clock" in far.note
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_the_wording_given_at_import_holds_for_live_scans_and_quotes(history, store, parcel, clock, tmp_path):
+    doorstep.read(history.shipments, history.events, wording={"FC-47": "out_for_delivery"}).write(tmp_path / "clean")
+    doorstep.train(tmp_path / "clean", model="lane-median", as_of=clock.now).save(tmp_path / "model")
+    tracker = Tracker(store, model := doorstep.load(tmp_path / "model"), clock=clock)
+    tracker.ingest(shipments=[parcel], events=[scan("fc-47", clock.now)])
+    assert standing(tracker, "A1").answer["status"] == "out_for_delivery"
+    own, ours = (model.quote(**parcel, events=[scan(status, clock.now)]) for status in ("FC-47", "out_for_delivery"))
+    assert own.quantile(0.5)[0] == ours.quantile(0.5)[0] != model.quote(**parcel).quantile(0.5)[0]

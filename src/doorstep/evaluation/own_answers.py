@@ -11,6 +11,7 @@ from doorstep.errors import InputError
 from doorstep.evaluation.metrics import QUANTILES
 from doorstep.evaluation.questions import KEY, local
 from doorstep.history import read_table
+from doorstep.history.ledger import printable
 from doorstep.history.schema import TEXT, TIME
 from doorstep.history.spreadsheets import unescaped_ids
 
@@ -41,6 +42,7 @@ def read_answers(name: str, source: Any, questions: pl.DataFrame, timezone: str 
     table = table.with_columns(unescaped_ids(table["shipment_id"], questions["shipment_id"]))
     key = KEY if "as_of" in table.columns else ["shipment_id"]
     asked = questions if "as_of" in table.columns else questions.filter(kind="creation")
+    theirs, ours = (printable(str(rows["shipment_id"].first())) for rows in (table, asked))
     table = table.join(asked, on=key, how="semi").sort("row").unique([*key, *given], keep="first", maintain_order=True)
     for row, shipment in table.filter(~pl.struct(key).is_first_distinct()).select("row", "shipment_id").head(1).rows():
         raise InputError(
@@ -50,7 +52,8 @@ def read_answers(name: str, source: Any, questions: pl.DataFrame, timezone: str 
     if table.is_empty():
         raise InputError(
             f"{where}: no row answers a question of this backtest. Write the questions with --questions FILE, "
-            "keep their shipment_id and as_of, and run with the same history, --folds and --arrival."
+            "keep their shipment_id and as_of, and run with the same history, --folds and --arrival. "
+            f'Its first id is "{theirs}", and the questions\' is "{ours}".'
         )
     quantiles = (col(name) if name in given else pl.lit(None, TIME).alias(name) for name in QUANTILES)
     return _days_as_times(asked.join(table.select(*key, *quantiles), on=key, maintain_order="left"), given, timezone)

@@ -55,7 +55,9 @@ def ask(history: History, cohort: pl.DataFrame, arrival: str, most: int) -> pl.D
         arrived_at="ended_at",
         daily=pl.lit(survey.daily),
     )
-    asked = asked.filter(states["ending"] == 0, col("as_of") < col("arrived_at")).sort("draw", "as_of", "kind")
+    asked = asked.filter(states["ending"] == 0, col("as_of") < col("arrived_at"))
+    # A scan log repeats the creation as its first row, which is no new question.
+    asked = asked.remove(kind="scan", stage="created").sort("draw", "as_of", "kind")
     asked = asked.unique(KEY, keep="first", maintain_order=True).with_row_index()
     asked = asked.filter(col("index").min().over("draw") < most).sort("created_at", *KEY)
     about = ("kind", "stage", "events", "promised_at", "carrier", "timezone", "created_at", "arrived_at", "daily")

@@ -4,7 +4,7 @@ import numpy as np
 
 from doorstep.arrays import Floats, Ints, Record, Records, kernel, subkernel
 from doorstep.calendars import is_holiday, local_time, open_hours, weekday
-from doorstep.features.lessons import log_hours, promised_at, signed_log
+from doorstep.features.lessons import log_hours, promise_hours, promised_at, signed_log
 from doorstep.features.survey import LABELLED
 from doorstep.features.timeline import label_code
 from doorstep.history.schema import STATUSES
@@ -52,7 +52,7 @@ def describe(
         origin, destination, week = days[shipment["origin_region"]], days[state["region"]], weeks[state["week"]]
         if not i or state["shipment"] != states[i - 1]["shipment"]:
             _order(row, shipment, state, origin)
-        row["promise"] = log_hours((shipment["promised_at"] - shipment["created_at"]) * state["promise_scale"], typical)
+        row["promise"] = log_hours(promise_hours(state, shipment["promised_at"]), typical)
         codes[i, 2] = _clock(row, state["as_of"], origin, destination, week)
         _progress(row, shipment, state, destination, week, typical)
         for k in range(len(values)):

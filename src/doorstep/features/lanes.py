@@ -22,6 +22,7 @@ from doorstep.features.lessons import (
     STEP,
     TERMS,
     WAITING,
+    from_log_hours,
     lessons_of,
     look_backs,
     promised_at,
@@ -94,7 +95,7 @@ _FINAL = _COLUMNS["final_by_lane"]
 LEVEL_HALF_LIFE_DAYS, LEVEL_STRENGTH = 10.0, 15.0
 # The variance of a group's effect before any lesson, as a share of one lesson's.
 _EFFECT_VARIANCE = 0.03
-_COHORT_DAYS, _COHORT_SIZE, _SERVICE = 14, 100, GROUPS.index("service")
+_COHORT_DAYS, _COHORT_SIZE, _SERVICE, _WIDE = 14, 100, GROUPS.index("service"), GROUPS.index("wide")
 _STATUSES, _CHUNK = len(STATUSES), 20_000
 
 
@@ -132,6 +133,13 @@ class Lanes:
     def describe(self, states: Records, typical: float, out: Floats) -> None:
         """Fill the first columns of `out` with NAMES, and set each state's `promise_scale`."""
         _describe(self.tallies.slots, self.day, self._promise_variance, self._plan, typical, states, out)
+
+    def assume_promises(self, states: Records, typical: float) -> None:
+        """For `describe` to read where a promise is lacking: the one that such a shipment is usually given."""
+        sums, (level, if_placed, slope) = self.products[0, PROMISE, CREATED, 0], self._weights[PROMISE, CREATED, :3]
+        weights = np.array([level, if_placed, slope, (if_placed * sums[1] + slope * sums[2]) / max(sums[0], 1e-9)])
+        if sums[0]:
+            _assume_promises(self.tallies.slots, self.day, weights, typical, states)
 
     def _regress(self) -> None:
         """Regression weights by measure and status, with slopes from the long run and the level of late."""
@@ -171,7 +179,8 @@ def _tally(slots: Records, day: float, states: Records, lessons: Records, weight
         state, surprise = states[lesson["state"]], min(max(surprise, -2.5), 2.5)
         if measure == PROMISE:
             new += add(slots, _cohort(state, 0), day, surprise, 1.0)
-            new += add(slots, _key(PROMISE, 0, _SERVICE, state["groups"][_SERVICE]), day, surprise, 1.0)
+            for key in _promise_keys(state):
+                new += add(slots, key, day, surprise, 1.0)
         # A Kalman filter's step: what the effects leave unexplained goes to the groups that are least known.
         unexplained, variance = surprise, 1.0
         for k in range(_STARTS[measure], _STARTS[measure + 1]):
@@ -191,6 +200,28 @@ def _tally(slots: Records, day: float, states: Records, lessons: Records, weight
 @subkernel
 def _cohort(state: Record, days_before: int) -> int:
     return mix(state["groups"][_SERVICE], int(state["created_at"] // 24) - days_before)
+
+
+@subkernel
+def _promise_keys(state: Record) -> tuple[int, int, int]:
+    """The service, the service in this quarter of a weekday, and the service to this region."""
+    service = _key(PROMISE, 0, _SERVICE, state["groups"][_SERVICE])
+    return service, mix(service, 1 + int(state["created_at"] // 6) % 28), mix(service, state["groups"][_WIDE])
+
+
+@kernel
+def _assume_promises(slots: Records, day: float, weights: Floats, typical: float, states: Records) -> None:
+    """`weights` are the level, what a known distance adds, its slope, and what a distance adds on average."""
+    for state in states:
+        if np.isnan(state["promised_at"]):
+            keys, distance = _promise_keys(state), np.log(state["km"] + 0.3)
+            total, count, _, _, _ = tally(slots, keys[0], day)
+            level = value = total / (count + HABIT_STRENGTH)
+            for key in keys[1:]:
+                total, count, _, _, _ = tally(slots, key, day)
+                value += (total - count * level) / (count + HABIT_STRENGTH)
+            value += weights[0] + (weights[1] + weights[2] * distance if np.isfinite(distance) else weights[3])
+            state["usual_promise_hours"] = from_log_hours(value, typical)
 
 
 @kernel

@@ -22,7 +22,7 @@ MEASURES = (
 )
 REMAINING, STEP, HANDLING, FINAL, LATENESS, HOUR, TURN, STOP_GAP, STOP_TIME, ROUND_SIZE = range(10)
 SLACK, PROMISE, WAITING = range(10, len(MEASURES))
-HOURS_A_UNIT = 3.0
+HOURS_A_UNIT, _SHORTEST = 3.0, 0.03
 # What a measure is regressed on: 1, and the distance and the promise, each after a flag that it is known.
 TERMS = 5
 LESSON = np.dtype([("state", "i8"), ("measure", "i8"), ("status", "i8"), ("terms", "f8", TERMS + 1)])
@@ -31,7 +31,12 @@ LESSON = np.dtype([("state", "i8"), ("measure", "i8"), ("status", "i8"), ("terms
 @subkernel
 def log_hours(hours: float, typical_hours: float) -> float:
     """The same for a half-hour ride as for a month-long parcel."""
-    return np.log(np.float32(max(hours, 0.0) / typical_hours + 0.03)) if hours == hours else np.nan
+    return np.log(np.float32(max(hours, 0.0) / typical_hours + _SHORTEST)) if hours == hours else np.nan
+
+
+@subkernel
+def from_log_hours(value: float, typical_hours: float) -> float:
+    return max(np.exp(value) - _SHORTEST, 0.0) * typical_hours
 
 
 @subkernel
@@ -70,8 +75,15 @@ def look_backs(events: Records, lives: Records, arrived: Bools, news: Ints) -> t
 
 @subkernel
 def promised_at(state: Record) -> float:
-    """As it would be under the usual promise rule."""
-    return state["created_at"] + (state["promised_at"] - state["created_at"]) * state["promise_scale"]
+    return state["created_at"] + promise_hours(state, state["promised_at"])
+
+
+@subkernel
+def promise_hours(state: Record, promise: float) -> float:
+    """From creation to a promise, as it would be under the usual promise rule."""
+    return (
+        (promise - state["created_at"]) * state["promise_scale"] if promise == promise else state["usual_promise_hours"]
+    )
 
 
 @kernel

@@ -47,6 +47,8 @@ class Rows:
         survey, first, second = timeline.survey, len(lanes.NAMES), len(lanes.NAMES) + len(load.NAMES)
         numbers = np.empty((len(states), second + len(basics.NAMES) + timeline.numbers.shape[1]), np.float32)
         codes = np.empty((len(states), len(basics.CATEGORIES) + timeline.texts.shape[1]), np.int32)
+        if survey.is_promised:
+            performance.assume_promises(states, survey.typical_hours)
         performance.describe(states, survey.typical_hours, numbers)
         slots, typical = performance.tallies.slots, survey.typical_hours
         if len(spells):

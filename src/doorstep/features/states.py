@@ -19,7 +19,7 @@ STATE = np.dtype(
     [
         *((name, "i8") for name in ("shipment", "location_id", "country", "reason")),
         *((name, "f8") for name in ("as_of", "occurred_at", "known_at", "previous_at", "ended_at", "handed_over_at")),
-        *((name, "f8") for name in ("created_at", "promise_scale")),
+        *((name, "f8") for name in ("created_at", "promise_scale", "usual_promise_hours")),
         *REVISED,
         ("groups", "i8", len(GROUPS)),
         *((name, "i4") for name in ("status", "previous_status", "ending", "week", "stale", "region")),
@@ -57,7 +57,7 @@ def _states(
         i, shipment = asked[row], shipments[asked[row]]
         state["shipment"], state["as_of"], state["region"] = i, as_of[row], shipment["destination_region"]
         state["occurred_at"] = state["ended_at"] = state["handed_over_at"] = state["promised_at"] = np.nan
-        state["lat"] = state["lon"] = state["stop_number"] = np.nan
+        state["lat"] = state["lon"] = state["stop_number"] = state["usual_promise_hours"] = np.nan
         state["created_at"] = shipment["created_at"]
         for status in range(len(STATUSES)):
             state["hours_since"][status] = np.nan

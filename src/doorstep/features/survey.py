@@ -12,6 +12,7 @@ from doorstep.arrays import Bools, Floats, Ints
 from doorstep.calendars import ALWAYS_OPEN
 from doorstep.features.hindsight import filled_on_shipping, revised_at_pickup
 from doorstep.features.keys import text_key
+from doorstep.features.offers import Offer, offers_in
 from doorstep.features.weather import Weather, days_around
 from doorstep.history import History
 from doorstep.history.schema import ARRIVALS, ATTRIBUTE_PREFIX, STATUSES, endings, with_optional
@@ -49,6 +50,10 @@ class Survey:
     filled_late: list[str] = field(default_factory=list)
     # Those that count only from when a shipment has left.
     revised_at_pickup: list[str] = field(default_factory=list)
+    # Whether nearly every shipment had a promise, so that a model cannot do without one.
+    is_promised: bool = False
+    wording: dict[str, str] = field(default_factory=dict)
+    offers: list[Offer] = field(default_factory=list)
     pickup_hours: list[int] = field(default_factory=list)
 
     @classmethod
@@ -70,6 +75,7 @@ class Survey:
         by_carrier = [done.filter(carrier=name)["reported"].to_numpy() for name in labels["carrier"]]
         arrivals = events.filter(col("status").is_in(ARRIVALS[arrival]))
         statuses = _common(history, "status")
+        at_creation = shipments.drop(from_pickup := revised_at_pickup(history))
         return cls(
             arrival=arrival,
             timezone=history.timezone,
@@ -89,7 +95,10 @@ class Survey:
             postcodes=history.postcodes and thinned(history.postcodes),
             weather=None if history.weather is None else days_around(history.weather, history.last_moment),
             filled_late=filled_late,
-            revised_at_pickup=revised_at_pickup(history),
+            revised_at_pickup=from_pickup,
+            is_promised=with_optional(at_creation, "promised_at")["promised_at"].count() > 0.9 * len(shipments),
+            wording=history.wording,
+            offers=offers_in(at_creation, labels),
         )
 
     @cached_property

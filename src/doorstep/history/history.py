@@ -1,5 +1,6 @@
 """A history: shipments and their events, and what was known of them at any moment."""
 
+import json
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -14,8 +15,8 @@ from doorstep.errors import InputError
 from doorstep.history.ledger import Summary
 from doorstep.history.schema import ARRIVALS, KNOWN_AT, endings
 
-# The Parquet metadata key under which a written history keeps its `timezone`.
-TIMEZONE_KEY = "doorstep:timezone"
+# The Parquet metadata keys under which a written history keeps its `timezone` and its `wording`.
+TIMEZONE_KEY, WORDING_KEY = "doorstep:timezone", "doorstep:wording"
 S3 = "s3://"
 
 
@@ -25,7 +26,8 @@ class History:
 
     Shipment ids are unique and no event is repeated. Rows are in any order, optional columns may be absent, and an
     event may belong to a shipment that has not come yet. `occurred_at` is null only on an outcome whose time is
-    unknown. `timezone` stands in for places whose own zone cannot be told. `summary` accounts for the rows read.
+    unknown. `timezone` stands in for places whose own zone cannot be told. `wording` holds the user's own
+    names for statuses, for a model to read later scans by. `summary` accounts for the rows read.
     """
 
     shipments: pl.DataFrame
@@ -33,6 +35,7 @@ class History:
     timezone: str | None = None
     weather: pl.DataFrame | None = None
     postcodes: dict[str, dict[str, list[float]]] | None = None
+    wording: dict[str, str] = field(default_factory=dict)
     summary: Summary | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
@@ -100,6 +103,7 @@ class History:
         """Write `shipments.parquet` and `events.parquet`, to a folder on this machine or on S3."""
         if not str(folder).startswith(S3):
             (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
-        folder, metadata = str(folder).rstrip("/"), {TIMEZONE_KEY: self.timezone} if self.timezone else None
+        folder, metadata = str(folder).rstrip("/"), {WORDING_KEY: json.dumps(self.wording)}
+        metadata |= {TIMEZONE_KEY: self.timezone} if self.timezone else {}
         self.shipments.write_parquet(f"{folder}/shipments.parquet", metadata=metadata)
         self.events.with_columns(col("status").cast(pl.String)).write_parquet(f"{folder}/events.parquet")

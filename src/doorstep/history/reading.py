@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from doorstep.errors import InputError
-from doorstep.history.cells.wording import words_of
+from doorstep.history.cells.wording import key_of, words_of
 from doorstep.history.formats.files import tables_in
 from doorstep.history.history import History
 from doorstep.history.ledger import Ledger, Table, printable
@@ -71,7 +71,7 @@ def read(
         shapes.Part(match, reader.read(match, _entered(groups[index], ledger))) for index, match in matches.items()
     ]
     parts = [without_plans(part, options, ledger) for part in parts]
-    reader.note_unknown_wording()
+    reader.note_wording()
     if "created_at" not in options.columns:
         shapes.ignore_record_times(parts)
     if orders:
@@ -85,7 +85,11 @@ def read(
     matching = [line for match in matches.values() for line in match.describe()]
     summary = ledger.summary(matching, _settled(options, list(matches.values()), reader.times.orders_found))
     stored_zone = next((group[0].timezone for group in groups if group[0].timezone), None)
-    return History(_aligned(shipments), _aligned(events), options.zone or stored_zone, summary=summary)
+    own_wording = {text: status for group in groups for text, status in group[0].wording.items()}
+    own_wording |= {key_of(text): status for text, status in options.wording.items()}
+    return History(
+        _aligned(shipments), _aligned(events), options.zone or stored_zone, wording=own_wording, summary=summary
+    )
 
 
 def _aligned(frame: pl.DataFrame) -> pl.DataFrame:

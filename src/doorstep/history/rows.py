@@ -52,9 +52,10 @@ def clean_events(
     timezone: str | None = None,
     *,
     shipments: pl.DataFrame = shapes.NO_SHIPMENTS,
+    wording: dict[str, str] | None = None,
 ) -> Batch:
     """A day, or under "local" a clock reading, takes the zone of the scan's place, or of an end in `shipments`."""
-    return _clean(rows, EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS, Mapping(timezone), shipments)
+    return _clean(rows, EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS, Mapping(timezone, wording=wording or {}), shipments)
 
 
 def _clean(

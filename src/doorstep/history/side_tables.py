@@ -47,7 +47,8 @@ def read_table(
     if table.overflowing is not None and table.overflowing.any():
         where = ledger.locate(table.overflowing.arg_true()[0])
         raise InputError(f"{where} has more cells than the header has names. Put quotes round text with a separator.")
-    times = TimeReader(ledger, date_order).read(
+    no_year = "is not a time with a year, such as 2025-03-04T15:00:00Z. Correct it."
+    times = TimeReader(ledger, date_order, mapping.year, mapping.zone, no_year).read(
         {n: cells[n] for n in cells if columns[n] in (pl.Datetime, pl.Date)}, rows
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,7 @@ from doorstep.history.spreadsheets import unescaped_ids
 from doorstep.models.checking import checked_curves
 from doorstep.models.conditions import TICK_HOURS, Conditions, Replay, first_conditions, tick_before
 from doorstep.models.learner import Learner, Settings
+from doorstep.models.mixing import Mixer
 from doorstep.models.nowcast import Nowcast
 from doorstep.models.quoting import typed_shipment
 from doorstep.progress import track
@@ -111,6 +112,15 @@ class Model:
         self, shipments: Sequence[Row], scans: Sequence[Sequence[Row]], as_of: Sequence[float], conditions: Conditions
     ) -> tuple[Forecast, Rows]:
         """Forecast and describe rows as `encode_rows` takes them, each at its moment and as if it were alone."""
+        return self._mixer.quotes(partial(self._quotes, conditions), shipments, scans, as_of)
+
+    @cached_property
+    def _mixer(self) -> Mixer:
+        return Mixer(self.survey.offers)
+
+    def _quotes(
+        self, conditions: Conditions, shipments: Sequence[Row], scans: Sequence[Sequence[Row]], as_of: Sequence[float]
+    ) -> tuple[Forecast, Rows]:
         timeline = encode_rows(shipments, scans, self.survey)
         states = states_at(timeline, np.arange(len(as_of)), np.array(as_of, np.float64))
         rows = Rows.of(timeline, NO_SPELLS, conditions.lanes, states)

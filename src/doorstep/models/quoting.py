@@ -12,7 +12,7 @@ from doorstep.history.cells.moments import checked_moment, read_moment
 from doorstep.history.cells.numbers import FLAGS, number_of
 from doorstep.history.cells.postcodes import whole_postcode
 from doorstep.history.cells.values import country_code, label_of, usable_coordinates
-from doorstep.history.cells.wording import status_of
+from doorstep.history.cells.wording import key_of, status_of
 from doorstep.history.cells.zones import parse_promise
 from doorstep.history.mapping import UNITS
 from doorstep.history.schema import ATTRIBUTE_PREFIX, EVENT_COLUMNS, NUMBER, SHIPMENT_COLUMNS, TIME
@@ -92,6 +92,8 @@ def _typed(given: Mapping[str, Any], kinds: dict[str, type], survey: Survey, pla
                 row[name] = number
         elif kind is str:
             text = str(value).removesuffix(".0") if type(value) is float else str(value)
+            if name == "status" and survey.wording:
+                text = survey.wording.get(key_of(text), text)
             if label := _RULES[name](text) if name in _RULES else text:
                 row[name] = label
         elif name == "promised_at" or (name == "occurred_at" and not isinstance(value := read_moment(value), datetime)):

@@ -110,6 +110,11 @@ def _fit_to_learn_from(history: History, arrival: str, now: datetime | None) -> 
     outcomes = history.outcomes(arrival)
     taken = outcomes.filter("arrived").select(col("ended_at") - col("created_at")).to_series().drop_nulls()
     taken = taken.filter(taken > timedelta(0))
+    if not len(taken) and len(outcomes) >= FEWEST_ARRIVALS:
+        raise InputError(
+            f"None of the history's {len(outcomes):,} shipments has a time of delivery. Name its column with --column "
+            "delivered=HEADER, or add the carrier's tracking file with --join."
+        )
     if len(taken) < FEWEST_ARRIVALS or now is None:
         raise InputError(
             f"The history is too small to learn from: {len(taken):,} of its {len(outcomes):,} shipments have arrived "

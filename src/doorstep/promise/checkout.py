@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cached_property, partial
-from itertools import islice, product
+from itertools import islice
 from math import prod
 from typing import Any
 
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
+from doorstep.features.offers import choices_for
 from doorstep.features.rows import Rows
 from doorstep.forecast import STATES, Forecast
 from doorstep.models.conditions import Conditions
@@ -23,8 +24,8 @@ from doorstep.promise.questions import Question
 from doorstep.promise.windows import Answer, last_of, windows
 
 MOST_QUOTES = 500
-# A carrier's service is offered while its arrivals, which fade with age, add up to this many.
-_FEWEST_ARRIVALS = 5
+# A carrier's service is offered while its shipments, which fade with age, add up to this many.
+_FEWEST_USES = 3
 _ORDER_TERMS = ("confidence", "deadline")
 _ORDER_FIELDS = {*_ORDER_TERMS, "earliest", "likeliest", "latest", "timezone", "quantiles", "days", "never_arrives"}
 
@@ -108,16 +109,8 @@ class Checkout:
 
     @cached_property
     def services(self) -> list[Row]:
-        """The pairs of `carrier` and `service` that have delivered, the most used first."""
-        labels, now = self.model.survey.labels, self.model.trained_until
-        pairs = product([None, *labels["carrier"]], [None, *labels["service"]])
-        rows = [{k: v for k, v in zip(("carrier", "service"), pair, strict=True) if v} for pair in pairs][1:]
-        if not rows:
-            return []
-        shipments = [{**row, "created_at": now} for row in rows]
-        states = self.model.quotes(shipments, [[]] * len(rows), [to_hours(now)] * len(rows), self.conditions)[1].states
-        arrivals = support(self.conditions.lanes, states)[:, 0]
-        return [rows[k] for k in (-arrivals).argsort(kind="stable") if arrivals[k] >= _FEWEST_ARRIVALS]
+        """The pairs of `carrier` and `service` that are in use, the most used first."""
+        return [choice for choice, uses in choices_for({}, self.model.survey.offers) if choice and uses >= _FEWEST_USES]
 
     def _chosen(self, parcels: Sequence[Parcel]) -> list[tuple[Question, Answer]]:
         """A parcel that is compared goes by its best option."""
@@ -186,6 +179,8 @@ class Checkout:
             hand_over = partial(Question.handed_over_at, survey=self.model.survey)
             for k, moment in zip(hopeful, deadlines.last_moments(self._forecast, searched, hand_over), strict=True):
                 answers[k]["ship_by"] = moment
+                if moment and answers[k]["order_by"]:
+                    answers[k]["order_by"] = min(moment, answers[k]["order_by"])
         return answers
 
     def _forecast(self, questions: Sequence[Question]) -> Forecast:

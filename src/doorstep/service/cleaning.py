@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from doorstep.features.survey import Survey
-from doorstep.history.rows import Batch, clean_events, clean_shipments
+from doorstep.history.rows import clean_events, clean_shipments
 from doorstep.history.schema import ATTRIBUTE_PREFIX
 from doorstep.service.store.dossiers import StoredRow
 from doorstep.service.store.histories import rows_of
@@ -28,7 +28,8 @@ class Cleaned:
 def clean_feed(table: str, given: Sequence[Any], survey: Survey) -> Cleaned:
     if not given:
         return Cleaned({}, {}, {})
-    batch: Batch = {"shipments": clean_shipments, "events": clean_events}[table](given, survey.timezone)
+    zone = survey.timezone
+    batch = clean_shipments(given, zone) if table == "shipments" else clean_events(given, zone, wording=survey.wording)
     rows = dict(zip(batch.indexes, rows_of(batch.frame), strict=True))
     attributes = [name for name in batch.frame.columns if name.startswith(ATTRIBUTE_PREFIX)]
     repaired, ignored = dict(batch.repaired), set(batch.ignored)

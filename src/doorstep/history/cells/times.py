@@ -45,6 +45,7 @@ class TimeReader:
     date_order: str | None = None
     year: int | None = None
     timezone: str | None = None
+    no_year: str = "has no year. Add --year YEAR, the year in which the export begins."
     orders_found: set[str] = field(default_factory=set)
     _first_day: date | None = None
 
@@ -87,7 +88,7 @@ class TimeReader:
             elif not fitting and readings.keys() - {"ymd"}:
                 refuse(text, f"is not in the order {orders[0]}. Write all dates one way, or correct --date-order.")
             elif fitting and min(fitting).year == NO_YEAR and not self.year:
-                refuse(text, "has no year. Add --year YEAR, the year in which the export begins.")
+                refuse(text, self.no_year)
             elif fitting:
                 days[text] = fitting.pop()
                 if len(orders) == 1 and len(set(readings.values())) + (len(readings) < len(DATE_ORDERS)) > 1:

@@ -8,15 +8,15 @@ from doorstep.history.schema import STATUSES
 
 # Whole texts: FedEx's scan codes, AfterShip's tags and subtags, and single words that say too little within a sentence.
 _EXACT = {
-    "created": "oc, new, pending, ordered, placed, open, pre transit, unfulfilled",
+    "created": "oc, new, pending, ordered, placed, open, offen, pre transit, unfulfilled",
     "confirmed": "approved, paid, invoiced, processing, packed",
-    "picked_up": "pu, collected, dispatched, despatched, fulfilled, sent, in transit 002, pickup",
+    "picked_up": "pu, collected, dispatched, despatched, fulfilled, sent, versendet, versandt, in transit 002, pickup",
     "in_transit": "it, transit, in transit 001, in transit 004, in transit 008, in transit 009",
     "arrived_at_hub": "ar, af, in transit 003",
     "departed_hub": "dp, in transit 007",
     "customs_hold": "cd, in transit 006, exception 004",
     "customs_cleared": "cc, in transit 005",
-    "out_for_delivery": "od, ofd, delivering",
+    "out_for_delivery": "od, ofd, delivering, on van",
     "exception": "de, se, failure, failed, error",
     "ready_for_collection": "hl",
     "delivered": "dl, dlv, dlvd, pod, 已签收, 签收",
@@ -37,10 +37,15 @@ _TO_COME = r"(wird|sera|sara|verra|wordt|zal|va etre|va a ser|vai ser)"
 # "Delivered on the first attempt" and "Entregue no endereço" are deliveries, whatever words follow.
 _UNLESS_DELIVERED = rf"^(?!(\w+ ){{0,2}}{_DELIVERED} \w+ \w).*"
 _CALLED_OFF = r"(pickup|pick up|collection|hold|appointment|flight|ferry|train|trip|route)"
+# Such a parcel goes out again.
+_BACK_TO_BASE = rf"return(ing|ed|s)? to (?!(\w+ ){{0,3}}{_SENDER})(\w+ ){{0,3}}({_CARRIERS}|base|station|branch|van)\b"
 # The first rule that matches wins, so whatever only mentions a delivery comes before `delivered`.
 _RULES = [
     ("unknown", r"\b(if|unless)\b|return (label|receipt)|cancell?ation request|proof of delivery request"),
     ("exception", rf"{_CALLED_OFF} (\w+ )?(cancel|fail|attempt|missed)|cancell?ed {_CALLED_OFF}|wrong address"),
+    ("exception", r"cancel.*(reschedul|rebook)"),
+    ("attempt_failed", rf"(attempt|(not|nobody|no one) (at )?home).*{_BACK_TO_BASE}"),
+    ("exception", _BACK_TO_BASE),
     (
         "returning",
         rf"(being|will be) returned|returning|return (to|in) ({_SENDER}|transit|progress)|^return$|unclaimed",
@@ -66,11 +71,13 @@ _RULES = [
     ("out_for_delivery", r"(being|getting) delivered"),
     ("in_transit", r"\b(be|gets?) delivered"),
     ("delivered", rf"\b{_DELIVERED}\b|signed (for|by)|delivery (complete|successful)|proof of delivery"),
+    ("delivered", r"left (in|at) (a |the )?(safe place|front door|porch)|left with (a )?neighbou?r"),
     ("delivered", r"(picked up|collected|received) by (\w+ )?(customer|recipient|consignee|addressee|receiver)"),
     ("confirmed", r"ready for (carrier|courier|dispatch|ship)|(order|payment) (confirmed|approved)"),
     ("ready_for_collection", r"(ready|available|held) (for|to) (pick ?up|collect)|pickup available|abholbereit"),
     ("ready_for_collection", r"arrived at (\w+ )?pick ?up (point|location)"),
     ("out_for_delivery", r"out for delivery|vehicle for delivery|with delivery courier|in zustellung"),
+    ("out_for_delivery", r"loaded (on|onto) (\w+ )?(van|delivery vehicle)"),
     ("out_for_delivery", r"saiu para entrega|en reparto|en cours de livraison"),
     ("exception", r"exception|delay|damage|refused|undeliverable|missort|misrout|address (issue|correction)|\bheld\b"),
     ("arrived_at_pickup", r"arrived? at (\w+ )?(pick ?up|restaurant|store|merchant)"),
@@ -93,3 +100,8 @@ def status_of(wording: str) -> str:
     """Our status for a carrier's code or sentence; `unknown` if no rule knows it."""
     words = words_of(wording[:300])
     return _BY_TEXT.get(words) or next((status for status, rule in _RULES if re.search(rule, words)), "unknown")
+
+
+def key_of(wording: str) -> str:
+    """What a user's own wording is looked up by."""
+    return words_of(wording[:300]) or wording.strip()

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import zipfile
 import zlib
@@ -19,7 +20,7 @@ from doorstep.history import limits
 from doorstep.history.formats import folders
 from doorstep.history.formats.documents import json_tables
 from doorstep.history.formats.grids import delimited_table, sheet_table
-from doorstep.history.history import S3, TIMEZONE_KEY
+from doorstep.history.history import S3, TIMEZONE_KEY, WORDING_KEY
 from doorstep.history.ledger import ROW, Table
 
 _SPARK_SCHEMA_KEY = "org.apache.spark.sql.parquet.row.metadata"
@@ -137,7 +138,11 @@ def _parquet(name: str, source: bytes | str) -> Table:
     instants = re.findall(r'"name":"([^"]*)","type":"timestamp"', metadata.get(_SPARK_SCHEMA_KEY, ""))
     zoneless = pl.selectors.by_name(instants, require_all=False) & pl.selectors.datetime(time_zone=None)
     frame = rows.with_columns(zoneless.dt.replace_time_zone("UTC")) if instants else rows
-    return replace(_typed_table(name, frame.collect()), timezone=metadata.get(TIMEZONE_KEY))
+    return replace(
+        _typed_table(name, frame.collect()),
+        timezone=metadata.get(TIMEZONE_KEY),
+        wording=json.loads(metadata.get(WORDING_KEY, "{}")),
+    )
 
 
 def _workbook(name: str, content: bytes) -> list[Table]:

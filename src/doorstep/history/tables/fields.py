@@ -11,12 +11,13 @@ from doorstep.history.cells.numbers import FLAGS, as_number, looks_numeric
 from doorstep.history.cells.postcodes import lacks_its_zero
 from doorstep.history.cells.times import CLOCK, DAY, FORM, INSTANT, TimeReader
 from doorstep.history.cells.values import as_id, as_label, as_text, country_code, each_distinct, usable_coordinates
-from doorstep.history.cells.wording import status_of, words_of
+from doorstep.history.cells.wording import key_of, status_of, words_of
 from doorstep.history.ledger import ROW, Ledger, printable
 from doorstep.history.mapping import FIELDS, Mapping
 from doorstep.history.schema import (
     ATTRIBUTE_PREFIX,
     EVENT_COLUMNS,
+    FAILURES,
     NUMBER,
     SHIPMENT_COLUMNS,
     STATUS,
@@ -42,6 +43,7 @@ class FieldReader:
     ledger: Ledger
     times: TimeReader = field(init=False)
     unknown_wording: Counter[str] = field(default_factory=Counter)
+    read_as_failures: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.times = TimeReader(self.ledger, self.mapping.date_order, self.mapping.year, self.mapping.zone)
@@ -96,6 +98,9 @@ class FieldReader:
             return as_text(cells).str.to_lowercase().is_in(["true", "1"]).fill_null(False)
         if name in ("shipment_id", JOIN_KEY):
             return as_id(cells, rows, self.ledger)
+        if name.endswith("postcode") and not match.table.typed and not name.startswith(ATTRIBUTE_PREFIX):
+            # Shops write '01067, so that a spreadsheet keeps the zero.
+            return as_label(as_label(cells).str.strip_prefix("'"))
         if name.endswith("country"):
             text = as_text(cells)
             codes = each_distinct(text, country_code, TEXT)
@@ -105,14 +110,16 @@ class FieldReader:
         return as_label(cells)
 
     def _statuses(self, cells: pl.Series, rows: pl.Series, *, are_scans: bool) -> pl.Series:
-        own = {words_of(wording) or wording: status for wording, status in self.mapping.wording.items()}
+        own = {key_of(wording): status for wording, status in self.mapping.wording.items()}
         unknown = set()
 
         def status(wording: str) -> str | None:
-            words = words_of(wording[:300]) or wording.strip()
+            words = key_of(wording)
             found = own.get(words) or (status_of(wording) if words else None)
             if found == "unknown" and words not in own and words != "unknown":
                 unknown.add(wording)
+            if found in FAILURES and words not in own and " " in words:
+                self.read_as_failures[wording] = str(found)
             return found
 
         text = cells.cast(TEXT) if not cells.dtype.is_float() else as_text(cells)
@@ -185,7 +192,12 @@ class FieldReader:
                 frame = frame.with_columns(pl.when(short).then("0" + col(name)).otherwise(name).alias(name))
         return frame
 
-    def note_unknown_wording(self) -> None:
+    def note_wording(self) -> None:
+        if failures := sorted(self.read_as_failures.items())[:10]:
+            listed = ", ".join(f'"{printable(wording)}" as {status}' for wording, status in failures)
+            self.ledger.notes.append(
+                f"These end a shipment with no delivery, unless --wording says otherwise: {listed}."
+            )
         if common := self.unknown_wording.most_common(10):
             listed = ", ".join(f'"{printable(wording)}" ({count:,})' for wording, count in common)
             self.ledger.notes.append(f'Unknown status wording: {listed}. Name each with --wording "STATUS=WORDING".')

@@ -126,7 +126,8 @@ def require_an_outcome(matches: list[Match], mapping: Mapping) -> None:
     for match in matches:
         if spare := [header for header in match.ignored if holds_times(match.table, header)]:
             scans = ", --column occurred_at=HEADER if each row is a scan," * ("status" in match.columns)
-            remedy = f'Add --column "delivered={printable(spare[-1])}"{scans} or --column delivered= if there is none.'
+            header = printable(spare[0]) if len(spare) == 1 else "HEADER"
+            remedy = f'Add --column "delivered={header}"{scans} or --column delivered= if there is none.'
             raise no_column(match.table, "the delivery time", remedy)
 
 

@@ -31,6 +31,8 @@ def without_plans(part: Part, mapping: Mapping, ledger: Ledger) -> Part:
             f'If it holds plans, add --column "promised_at={header}", and otherwise --column "delivered={header}".'
         )
     if not ahead.any():
+        if len(doubtful):
+            ledger.notes.append(f"{len(doubtful):,} shipments count as delivered, though their status says otherwise.")
         return part
     ledger.repair(rows[ROW].filter(ahead), "delivered lies in the future: left empty")
     return Part(part.match, rows.with_columns(pl.when(~ahead).then("delivered")))

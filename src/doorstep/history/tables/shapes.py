@@ -162,13 +162,17 @@ def join_orders(parts: list[Part], orders: Match, ledger: Ledger) -> None:
     tracking = [part for part in parts if part.match is not orders and JOIN_KEY in part.rows.columns]
     for part in tracking:
         part.rows = part.rows.with_columns(pl.coalesce("shipment_id", JOIN_KEY))
-    links = pl.concat(part.rows.select(JOIN_KEY, _parcel="shipment_id") for part in tracking).unique(
-        maintain_order=True
-    )
+    # One system's order #1001 is another's 1001.
+    key = col(JOIN_KEY).str.strip_prefix("#").alias("_key")
+    links = pl.concat(part.rows.select(key, _parcel="shipment_id") for part in tracking).unique(maintain_order=True)
     part = next(part for part in parts if part.match is orders)
-    joined = part.rows.join(links, on=JOIN_KEY, how="left", maintain_order="left_right")
+    joined = part.rows.with_columns(key).join(links, on="_key", how="left", maintain_order="left_right")
     if links.height and joined.height and not joined["_parcel"].count():
-        raise InputError(f"{orders.table.name}: no value of the --join key is in the tracking file. Name another key.")
+        ours, theirs = (printable(str(rows["_key"].min())) for rows in (joined, links))
+        raise InputError(
+            f'{orders.table.name}: no value of the --join key, such as "{ours}", is in the tracking file, which has '
+            f'"{theirs}". Name another key.'
+        )
     if "order_id" not in joined.columns:
         joined = joined.with_columns(order_id=JOIN_KEY)
     part.rows = joined.with_columns(shipment_id=pl.coalesce("_parcel", JOIN_KEY, "shipment_id"))
@@ -176,9 +180,17 @@ def join_orders(parts: list[Part], orders: Match, ledger: Ledger) -> None:
 
 def require_shared_ids(parts: list[Part]) -> None:
     """Refuse two tables whose ids have different names and no value in common."""
-    orders = next((part for part in parts if not part.match.is_scans and part.rows.height), None)
+    listings = [part for part in parts if not part.match.is_scans and part.rows.height]
+    orders = min(listings, key=lambda part: ("created_at" not in part.rows, "delivered" in part.rows), default=None)
     for part in parts:
-        if orders is None or not part.rows.height or ("created_at" in part.rows.columns and not part.match.is_scans):
+        if orders is None or not part.rows.height:
+            continue
+        # Two exports that each tell whole journeys, such as two carriers', need not share anything.
+        if (
+            not part.match.is_scans
+            and "created_at" in part.rows
+            and ("delivered" in part.rows) == ("delivered" in orders.rows)
+        ):
             continue
         ours, theirs = orders.match.columns["shipment_id"][0], part.match.columns["shipment_id"][0]
         if ours != theirs and not part.rows["shipment_id"].is_in(orders.rows["shipment_id"].implode()).any():

@@ -20,7 +20,10 @@ OTHER_ID = [rf"order{_ID}|order|id", "ref|reference"]
 ANY_TABLE = {
     "order_id": [rf"order{_ID}"],
     "carrier": [r"(shipping )?carrier( name| code)?", r"shipping (company|provider)|courier (company|name)"],
-    "service": [r"(shipping |carrier )?service( level| type| name)?", r"(ship|shipping|delivery) (method|mode)"],
+    "service": [
+        r"(shipping |carrier )?service( level| type| name)?",
+        r"(ship|shipping|delivery) (method|mode)( title| name)?",
+    ],
     "courier_id": [rf"(courier|driver|rider){_ID}", r"courier|driver|rider"],
     "origin_id": [
         rf"(origin|warehouse|depot|seller|merchant|store|restaurant){_ID}",
@@ -29,7 +32,7 @@ ANY_TABLE = {
     ],
     "destination_area": [rf"{_DESTINATION} (area|zone)", rf"{_DESTINATION} city|destination"],
     **{f"origin_{part}": [rf"{_ORIGIN} ?{names}"] for part, names in _PLACE_PARTS.items()},
-    **{f"destination_{part}": [rf"{_DESTINATION} ?{names}"] for part, names in _PLACE_PARTS.items()},
+    **{f"destination_{part}": [rf"{_DESTINATION} ?{names}|{names} shipping"] for part, names in _PLACE_PARTS.items()},
     "weight_kg": [r"((total|shipment|parcel|package|gross) )?weight", r"(item|product) weight"],
     "volume_l": [r"((total|shipment|parcel|package) )?volume", r"(item|product) volume"],
     "status": [

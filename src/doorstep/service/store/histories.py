@@ -46,7 +46,7 @@ def read_history(connection: Connection, *, only: Any = None, survey: Survey | N
         numbers = pl.selectors.by_name(survey.number_attributes, require_all=False)
         stored = stored.with_columns(numbers.cast(pl.Float64, strict=False))
     scans = _table(connection, queries[1], EVENT_COLUMNS, REQUIRED_EVENT_COLUMNS)
-    return History(stored, scans, survey.timezone if survey else None)
+    return History(stored, scans, survey.timezone, wording=survey.wording) if survey else History(stored, scans)
 
 
 def _table(
