@@ -132,7 +132,9 @@ WORDING = [
     ("returning", "Returning to origin facility"),
     ("delivered", "Left in safe place"),
     ("out_for_delivery", "Loaded onto van"),
-    ("unknown", "Delivered: no"),
+    ("delivered", "Delivered to Agent for Final Delivery|Delivered to Agent, Left with Individual"),
+    ("customs_cleared", "Inbound Out of Customs|International shipment release - Import"),
+    ("unknown", "Delivered: no|Delivered to agent|Hold at location request cancelled"),
 ]
 
 

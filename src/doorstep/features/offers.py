@@ -1,4 +1,4 @@
-"""The carriers and services that a network has lately used, for a quote that leaves them open."""
+"""The carriers, services, origins and countries that a network has lately used, for a quote that leaves them out."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,30 +8,68 @@ import polars as pl
 from polars import col
 
 CHOICE, COUNTRIES = ("carrier", "service"), ("origin_country", "destination_country")
-# Those of CHOICE and COUNTRIES that some shipments had, and their `uses`, which fade with age.
+ORIGIN = ("origin_id", "origin_country", "origin_postcode", "origin_lat", "origin_lon")
+# Fields that some shipments had in common, and their `uses`, which fade with age.
 Offer = dict[str, Any]
-_HALF_LIFE_DAYS, _MOST_KEPT, _FEWEST_USES = 45, 2000, 0.5
+# Fields to fill in, and their weight among other such.
+Choice = tuple[dict[str, Any], float]
+_HALF_LIFE_DAYS, _MOST_KEPT, _FEWEST_USES, _USUAL_PLACE = 45, 2000, 0.5, 0.8
+_FADED = (0.5 ** ((col("created_at").max() - col("created_at")).dt.total_days() / _HALF_LIFE_DAYS)).alias("uses")
 
 
 def offers_in(shipments: pl.DataFrame, labels: Mapping[str, list[str]]) -> list[Offer]:
-    """The most used first."""
+    """Of CHOICE and COUNTRIES."""
     names = [name for name in (*CHOICE, *COUNTRIES) if name in shipments.columns]
     if not any(labels[name] for name in CHOICE if name in names):
         return []
-    age_days = (col("created_at").max() - col("created_at")).dt.total_days()
-    rows = shipments.lazy().select(*names, uses=0.5 ** (age_days / _HALF_LIFE_DAYS))
+    rows = shipments.lazy().select(*names, _FADED)
     rows = rows.filter(*(col(name).is_in(labels[name]).fill_null(True) for name in names if name in CHOICE))
+    return _most_used(rows, names)
+
+
+def origins_in(shipments: pl.DataFrame) -> list[Offer]:
+    """Of ORIGIN. An id that sends from many places is listed without one."""
+    if not (names := [name for name in ORIGIN if name in shipments.columns]):
+        return []
+    rows = shipments.lazy().select(*names, _FADED).group_by(names).agg(col("uses").sum())
+    if "origin_id" in names:
+        is_usual = (col("uses") > _USUAL_PLACE * col("uses").sum().over("origin_id")) | col("origin_id").is_null()
+        rows = rows.filter(is_usual | ~is_usual.any().over("origin_id"))
+        rows = rows.with_columns(pl.when(is_usual).then(name) for name in names if name in ORIGIN[2:])
+    return _most_used(rows, names)
+
+
+def postcode_countries(shipments: pl.DataFrame) -> dict[str, str]:
+    """For each `postcode_form`, the destination country in which it is most common."""
+    if not {"destination_postcode", "destination_country"} <= set(shipments.columns):
+        return {}
+    places = shipments.lazy().group_by("destination_postcode", "destination_country").len().drop_nulls().collect()
+    counts = Counter[tuple[str, str]]()
+    for postcode, country, count in places.iter_rows():
+        counts[postcode_form(postcode), country] += count
+    return dict(sorted(counts, key=lambda pair: (counts[pair], pair)))
+
+
+def postcode_form(postcode: str) -> str:
+    return f"{postcode[:1].upper()}{min(len(postcode), 5)}"
+
+
+def choices_for(shipment: Mapping[str, Any], offers: Sequence[Offer]) -> list[Choice]:
+    """The pairs of carrier and service that fit a shipment, by their use between its countries, the most first."""
+    return fitting(shipment, offers, (*CHOICE, *COUNTRIES), CHOICE) or fitting(shipment, offers, CHOICE, CHOICE)
+
+
+def fitting(
+    shipment: Mapping[str, Any], offers: Sequence[Offer], by: Sequence[str], fields: Sequence[str]
+) -> list[Choice]:
+    """These `fields` of the offers that agree with a shipment, the most used first."""
+    given, uses = {name: shipment[name] for name in by if name in shipment}.items(), Counter[Any]()
+    for offer in (offer for offer in offers if given <= offer.items()):
+        uses[tuple((name, offer[name]) for name in fields if name in offer)] += offer["uses"]
+    return [(dict(choice), count) for choice, count in uses.most_common()]
+
+
+def _most_used(rows: pl.LazyFrame, names: list[str]) -> list[Offer]:
     offers = rows.group_by(names).agg(col("uses").sum().round(3)).filter(col("uses") >= _FEWEST_USES)
     kept = offers.sort(-col("uses"), *names).head(_MOST_KEPT).collect().to_dicts()
     return [{name: value for name, value in row.items() if value is not None} for row in kept]
-
-
-def choices_for(shipment: Mapping[str, Any], offers: Sequence[Offer]) -> list[tuple[Offer, float]]:
-    """The pairs of carrier and service that fit a shipment, and their uses between its countries, the most first."""
-    for names in ((*CHOICE, *COUNTRIES), CHOICE):
-        given, uses = {name: shipment[name] for name in names if name in shipment}.items(), Counter[Any]()
-        for offer in (offer for offer in offers if given <= offer.items()):
-            uses[tuple((name, offer[name]) for name in CHOICE if name in offer)] += offer["uses"]
-        if uses:
-            return [(dict(choice), count) for choice, count in uses.most_common()]
-    return []

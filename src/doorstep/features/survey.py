@@ -12,7 +12,7 @@ from doorstep.arrays import Bools, Floats, Ints
 from doorstep.calendars import ALWAYS_OPEN
 from doorstep.features.hindsight import filled_on_shipping, revised_at_pickup
 from doorstep.features.keys import text_key
-from doorstep.features.offers import Offer, offers_in
+from doorstep.features.offers import ORIGIN, Offer, offers_in, origins_in, postcode_countries
 from doorstep.features.weather import Weather, days_around
 from doorstep.history import History
 from doorstep.history.schema import ARRIVALS, ATTRIBUTE_PREFIX, STATUSES, endings, with_optional
@@ -54,6 +54,10 @@ class Survey:
     is_promised: bool = False
     wording: dict[str, str] = field(default_factory=dict)
     offers: list[Offer] = field(default_factory=list)
+    origins: list[Offer] = field(default_factory=list)
+    postcode_countries: dict[str, str] = field(default_factory=dict)
+    # The usual time from creation to pickup, and the hours of the week in which pickups fall.
+    handling_hours: float = 0.0
     pickup_hours: list[int] = field(default_factory=list)
 
     @classmethod
@@ -98,12 +102,22 @@ class Survey:
             revised_at_pickup=from_pickup,
             is_promised=with_optional(at_creation, "promised_at")["promised_at"].count() > 0.9 * len(shipments),
             wording=history.wording,
+            origins=origins_in(shipments),
+            postcode_countries=postcode_countries(shipments) if len(labels["destination_country"]) > 1 else {},
             offers=offers_in(at_creation, labels),
         )
 
     @cached_property
     def carried_weather(self) -> Weather | None:
         return None if self.weather is None else Weather.of(self.weather)
+
+    @cached_property
+    def origin_by_id(self) -> dict[str, dict[str, Any]]:
+        """The fields of each common origin, by its id as it is and in lower case."""
+        named = [
+            {name: one[name] for name in ORIGIN if name in one} for one in self.origins[::-1] if "origin_id" in one
+        ]
+        return {spelling(one["origin_id"]): one for spelling in (str.lower, str) for one in named}
 
     @cached_property
     def label_keys(self) -> Ints:

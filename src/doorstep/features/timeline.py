@@ -165,6 +165,7 @@ def _creations(shipments: Records, counts: Ints, is_assigned: bool) -> tuple[Rec
         creation["shipment"], creation["stop_number"] = i, np.nan
         creation["occurred_at"] = creation["known_at"] = shipment["created_at"]
         creation["lat"], creation["lon"] = shipment["origin_lat"], shipment["origin_lon"]
+        creation["country"] = shipment["origin_country"]
         creation["carrier"], creation["service"] = shipment["carrier"], shipment["service"]
         creation["promised_at"] = shipment["promised_at"]
         creation["courier_id"] = 0 if is_assigned else shipment["courier_id"]

@@ -48,6 +48,12 @@ def learn_pickup_hours(timeline: Timeline) -> list[int]:
     return np.flatnonzero(counts >= max(fewest, 1)).tolist()
 
 
+def learn_handling_hours(timeline: Timeline) -> float:
+    pickups = timeline.events["status"] == PICKED_UP
+    waits = timeline.events["occurred_at"][pickups] - timeline.created_at[timeline.events["shipment"][pickups]]
+    return float(np.median(waits)) if len(waits) else 0.0
+
+
 def _count(timeline: Timeline, shipments: Ints, moments: Floats) -> Floats:
     carriers = len(timeline.survey.weeks)
     slots = hours_of_week(timeline.days, timeline.shipments["destination_region"][shipments], moments)

@@ -164,6 +164,6 @@ def _first_reasons(entries: list[tuple[pl.Series, str]]) -> pl.DataFrame:
     return pl.concat(frames).unique(ROW, keep="first").sort(ROW)
 
 
-def printable(text: str) -> str:
+def printable(text: str, longest: int = 80) -> str:
     """Users' text, short and free of anything that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:80]) + "..." * (len(text) > 80)
+    return "".join(letter if letter.isprintable() else " " for letter in text[:longest]) + "..." * (len(text) > longest)

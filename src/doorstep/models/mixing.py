@@ -1,4 +1,4 @@
-"""A quote that names no carrier or service is for any that the shipment may get, each as often as it is used."""
+"""A quote that names no carrier, service or origin is for any that it may get, each as often as it is used."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,27 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from doorstep.features.encoding import Row
-from doorstep.features.offers import CHOICE, COUNTRIES, Offer, choices_for
+from doorstep.features.offers import CHOICE, COUNTRIES, ORIGIN, Choice, choices_for, fitting
 from doorstep.features.rows import Rows
+from doorstep.features.survey import Survey
 from doorstep.forecast import Forecast
 
-MOST_MIXED, _MOST_REMEMBERED = 12, 10_000
+MOST_MIXED, MOST_ORIGINS, _MOST_REMEMBERED = 24, 8, 10_000
 Quoting = Callable[[Sequence[Row], Sequence[Sequence[Row]], Sequence[float]], tuple[Forecast, Rows]]
 
 
 class Mixer:
-    def __init__(self, offers: Sequence[Offer]) -> None:
-        self._offers, self._known = offers, dict[tuple[str | None, ...], list[tuple[Offer, float]]]()
+    def __init__(self, survey: Survey) -> None:
+        self._offers, self._origins, self._known = survey.offers, survey.origins, dict[object, list[Choice]]()
 
     def quotes(
         self, quote: Quoting, shipments: Sequence[Row], scans: Sequence[Sequence[Row]], as_of: Sequence[float]
     ) -> tuple[Forecast, Rows]:
         """`quote` answers shipments as they are. A mixed forecast is described by its most used choice."""
-        if not self._offers:
-            return quote(shipments, scans, as_of)
         filled, parts, owners, uses = list(shipments), [], [], []
         for index, shipment in enumerate(shipments):
-            choices = [] if all(name in shipment for name in CHOICE) else self._choices(shipment)
+            choices = self._choices(shipment)
             if len(choices) == 1:
                 filled[index] = {**shipment, **choices[0][0]}
                 continue
@@ -48,10 +47,28 @@ class Mixer:
         ids, questions = forecast.shipment_ids[:whole], forecast.questions[:whole]
         return replace(forecast, shipment_ids=ids, questions=questions, curves=curves), rows.take(described)
 
-    def _choices(self, shipment: Row) -> list[tuple[Offer, float]]:
-        key = tuple(map(shipment.get, (*CHOICE, *COUNTRIES)))
+    def _choices(self, shipment: Row) -> list[Choice]:
+        has_origin = "origin_id" in shipment or "origin_lat" in shipment
+        if has_origin and all(name in shipment for name in CHOICE):
+            return []
+        key = tuple(map(shipment.get, (*CHOICE, *COUNTRIES))), has_origin or shipment.get("origin_postcode")
         if (choices := self._known.get(key)) is None:
-            choices = choices_for(shipment, self._offers)[:MOST_MIXED]
+            origins = [] if has_origin else fitting(shipment, self._origins, ORIGIN, ORIGIN)
+            choices = []
+            for origin, weight in _representative(origins, MOST_ORIGINS) or [({}, 1.0)]:
+                pairs = choices_for({**shipment, **origin}, self._offers) or [({}, 1.0)]
+                total = sum(uses for _, uses in pairs)
+                choices += [(origin | pair, weight * uses / total) for pair, uses in pairs]
+            choices = _representative(sorted(choices, key=lambda choice: -choice[1]), MOST_MIXED)
             if len(self._known) < _MOST_REMEMBERED:
                 self._known[key] = choices
         return choices
+
+
+def _representative(choices: list[Choice], most: int) -> list[Choice]:
+    """All of them or, of too many, those at even steps through their weights, so that the rare ones still count."""
+    if len(choices) <= most:
+        return choices
+    bounds = np.cumsum([weight for _, weight in choices])
+    drawn, counts = np.unique(np.searchsorted(bounds, (np.arange(most) + 0.5) / most * bounds[-1]), return_counts=True)
+    return [(choices[k][0], float(count)) for k, count in zip(drawn, counts, strict=True)]

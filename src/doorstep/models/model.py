@@ -116,7 +116,7 @@ class Model:
 
     @cached_property
     def _mixer(self) -> Mixer:
-        return Mixer(self.survey.offers)
+        return Mixer(self.survey)
 
     def _quotes(
         self, conditions: Conditions, shipments: Sequence[Row], scans: Sequence[Sequence[Row]], as_of: Sequence[float]

@@ -20,7 +20,7 @@ from doorstep.features.rows import Rows
 from doorstep.features.states import STATE, states_at
 from doorstep.features.survey import Survey
 from doorstep.features.timeline import FIRST_FAILURE, Timeline
-from doorstep.features.weeks import learn_pickup_hours, learn_weeks
+from doorstep.features.weeks import learn_handling_hours, learn_pickup_hours, learn_weeks
 from doorstep.history import History, parse_moment, read
 from doorstep.models.checking import try_out
 from doorstep.models.conditions import Conditions, Replay, first_conditions, tick_before, usual_turnover
@@ -71,6 +71,7 @@ def train(
             "observed_until. That is when the record of a shipment ends: correct the column, or remove it."
         )
     survey.weeks, survey.pickup_hours = learn_weeks(timeline), learn_pickup_hours(timeline)
+    survey.handling_hours = learn_handling_hours(timeline)
     replay = Replay(timeline, first_conditions(timeline, usual_turnover(timeline, to_hours(now))))
     examples, earlier = _examples(replay, to_hours(now), quiet=kind.LEARNS_QUIET_MOMENTS)
     learner = kind.fit(examples, settings)

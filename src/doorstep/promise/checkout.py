@@ -147,6 +147,8 @@ class Checkout:
         for k, window in enumerate(windows(forecast, confidence, since)):
             shipment = questions[k].shipment
             answer: Answer = {name: shipment.get(name) for name in ("shipment_id", "carrier", "service")}
+            if not questions[k].scans:
+                answer |= {name: None for name in self.model.survey.revised_at_pickup if name in answer}
             answer |= {"state": STATES[states[k]], "as_of": questions[k].as_of, **(window or {"quantiles": None})}
             answer["history"] = dict(zip(SUPPORT, counts[k], strict=True))
             answers.append(answer)
@@ -176,12 +178,19 @@ class Checkout:
             if self.model.settings.clock == "label":
                 answers[k]["ship_by"] = min(question.moved_to(moment).shipment["created_at"] for question in questions)
         if self.model.settings.clock == "order" and self.model.survey.pickup_hours:
-            hand_over = partial(Question.handed_over_at, survey=self.model.survey)
-            for k, moment in zip(hopeful, deadlines.last_moments(self._forecast, searched, hand_over), strict=True):
-                answers[k]["ship_by"] = moment
-                if moment and answers[k]["order_by"]:
-                    answers[k]["order_by"] = min(moment, answers[k]["order_by"])
+            self._add_pickups(searched, [answers[k] for k in hopeful])
         return answers
+
+    def _add_pickups(self, orders: list[list[tuple[Question, datetime]]], answers: list[Answer]) -> None:
+        survey = self.model.survey
+        hand_over = partial(Question.handed_over_at, survey=survey)
+        if survey.labels["carrier"] and not any("carrier" in offer for offer in survey.offers):
+            # The carrier is chosen at the pickup, and the model has seen none without one. So the last order's counts.
+            for order, answer in zip(orders, answers, strict=True):
+                answer["ship_by"] = min(hand_over(question, answer["order_by"]).as_of for question, _ in order)
+            return
+        for answer, moment in zip(answers, deadlines.last_moments(self._forecast, orders, hand_over), strict=True):
+            answer["ship_by"], answer["order_by"] = moment, min(answer["order_by"], moment)
 
     def _forecast(self, questions: Sequence[Question]) -> Forecast:
         return self._described(questions)[0]

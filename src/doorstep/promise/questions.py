@@ -78,10 +78,16 @@ class Question:
         return replace(self, shipment=shipment, as_of=max(start, self.as_of), ordered_at=moment)
 
     def handed_over_at(self, moment: datetime, survey: Survey) -> "Question":
-        """Had the carrier picked it up at the first chance from then on."""
+        """Had the carrier picked it up at the first chance from then on.
+
+        The order is moved too. No model has seen one that was held back for a week on purpose.
+        """
         moment = max(moment, self.as_of)
         moment = self.warehouse.next_cutoff(moment) if self.warehouse else next_pickup(moment, self.shipment, survey)
-        return replace(self, scans=[{"status": "picked_up", "occurred_at": moment, "known_at": moment}], as_of=moment)
+        delay = max(moment - timedelta(hours=survey.handling_hours) - self.shipment["created_at"], timedelta(0))
+        moved = {name: self.shipment[name] + delay for name in ("created_at", "promised_at") if name in self.shipment}
+        pickup = {"status": "picked_up", "occurred_at": moment, "known_at": moment}
+        return replace(self, shipment=self.shipment | moved, scans=[pickup], as_of=moment)
 
     def sent_by(self, service: Row) -> "Question":
         return replace(self, shipment=self.shipment | service)

@@ -11,7 +11,7 @@ from doorstep.history.cells.numbers import FLAGS, as_number, looks_numeric
 from doorstep.history.cells.postcodes import lacks_its_zero
 from doorstep.history.cells.times import CLOCK, DAY, FORM, INSTANT, TimeReader
 from doorstep.history.cells.values import as_id, as_label, as_text, country_code, each_distinct, usable_coordinates
-from doorstep.history.cells.wording import key_of, status_of, words_of
+from doorstep.history.cells.wording import LONGEST_WORDING, key_of, status_of, words_of
 from doorstep.history.ledger import ROW, Ledger, printable
 from doorstep.history.mapping import FIELDS, Mapping
 from doorstep.history.schema import (
@@ -194,10 +194,10 @@ class FieldReader:
 
     def note_wording(self) -> None:
         if failures := sorted(self.read_as_failures.items())[:10]:
-            listed = ", ".join(f'"{printable(wording)}" as {status}' for wording, status in failures)
+            listed = ", ".join(f'"{printable(wording, LONGEST_WORDING)}" as {status}' for wording, status in failures)
             self.ledger.notes.append(
                 f"These end a shipment with no delivery, unless --wording says otherwise: {listed}."
             )
         if common := self.unknown_wording.most_common(10):
-            listed = ", ".join(f'"{printable(wording)}" ({count:,})' for wording, count in common)
+            listed = ", ".join(f'"{printable(wording, LONGEST_WORDING)}" ({count:,})' for wording, count in common)
             self.ledger.notes.append(f'Unknown status wording: {listed}. Name each with --wording "STATUS=WORDING".')
