@@ -53,7 +53,7 @@ def test_a_carrier_is_known_in_any_case(model):
 
 @pytest.mark.parametrize(
     ("known", "given", "taken"),
-    [(["DE"], None, "DE"), (["DE"], "AT", "AT"), (["DE", "AT"], None, None), ([], "DE", None), ([], "US", "US")],
+    [(["DE"], None, "DE"), (["DE"], "AT", "AT"), (["DE", "AT"], None, "DE"), ([], "DE", None), ([], "US", "US")],
 )
 def test_a_postcode_at_home_is_found_with_or_without_its_country(model, known, given, taken):
     model = knowing(model, destination_country=known)
