@@ -8,10 +8,12 @@ import numpy as np
 from doorstep.features.encoding import Row
 from doorstep.features.offers import CHOICE, COUNTRIES, ORIGIN, Choice, choices_for, fitting
 from doorstep.features.rows import Rows
+from doorstep.features.support import SUPPORT, support
 from doorstep.features.survey import Survey
 from doorstep.forecast import Forecast
 
 MOST_MIXED, MOST_ORIGINS, _MOST_REMEMBERED = 24, 8, 10_000
+_ROUTE = list(SUPPORT).index("route")
 Quoting = Callable[[Sequence[Row], Sequence[Sequence[Row]], Sequence[float]], tuple[Forecast, Rows]]
 
 
@@ -43,7 +45,10 @@ class Mixer:
         mixed, firsts = np.unique(owners, return_index=True)
         described = np.arange(whole)
         described[mixed] = whole + firsts
-        curves = forecast.mixed(np.array(owners), np.array(uses))
+        # Where some parts have been seen to reach the region, the others do not go there.
+        serves = support(rows.lanes, rows.states[whole:])[:, _ROUTE] > 0
+        serves |= np.bincount(owners, serves)[owners] == 0
+        curves = forecast.mixed(np.array(owners), np.array(uses) * serves)
         ids, questions = forecast.shipment_ids[:whole], forecast.questions[:whole]
         return replace(forecast, shipment_ids=ids, questions=questions, curves=curves), rows.take(described)
 
@@ -54,8 +59,10 @@ class Mixer:
         key = tuple(map(shipment.get, (*CHOICE, *COUNTRIES))), has_origin or shipment.get("origin_postcode")
         if (choices := self._known.get(key)) is None:
             origins = [] if has_origin else fitting(shipment, self._origins, ORIGIN, ORIGIN)
+            # A few warehouses can be mixed. A few sellers would not stand for all the others.
+            are_few = sum(uses for _, uses in origins[:MOST_ORIGINS]) > 0.9 * sum(uses for _, uses in origins)
             choices = []
-            for origin, weight in _representative(origins, MOST_ORIGINS) or [({}, 1.0)]:
+            for origin, weight in origins[:MOST_ORIGINS] if are_few else [({}, 1.0)]:
                 pairs = choices_for({**shipment, **origin}, self._offers) or [({}, 1.0)]
                 total = sum(uses for _, uses in pairs)
                 choices += [(origin | pair, weight * uses / total) for pair, uses in pairs]

@@ -13,13 +13,13 @@ from doorstep.calendars import to_hours
 from doorstep.errors import InputError
 from doorstep.features.offers import choices_for
 from doorstep.features.rows import Rows
+from doorstep.features.support import SUPPORT, support
 from doorstep.forecast import STATES, Forecast
 from doorstep.models.conditions import Conditions
 from doorstep.models.model import Model
 from doorstep.models.quoting import Row
 from doorstep.promise import deadlines
 from doorstep.promise.balance import CONFIDENCES, balanced, day_ends
-from doorstep.promise.evidence import SUPPORT, support
 from doorstep.promise.questions import Question
 from doorstep.promise.windows import Answer, last_of, windows
 

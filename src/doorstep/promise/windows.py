@@ -10,7 +10,7 @@ import numpy as np
 from doorstep.arrays import Floats
 from doorstep.forecast import LEVELS, NO_ANSWER, Forecast, quantile_name
 from doorstep.history.cells.moments import end_of_day, zone_named
-from doorstep.promise.evidence import likeliest_days
+from doorstep.promise.likeliest import likeliest_days
 
 Answer = dict[str, Any]
 _NAMES = [quantile_name(level) for level in LEVELS]

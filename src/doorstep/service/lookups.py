@@ -10,10 +10,10 @@ from sqlalchemy import select
 from doorstep.calendars import to_hours
 from doorstep.errors import InputError
 from doorstep.features.rows import Rows
+from doorstep.features.support import SUPPORT, support
 from doorstep.forecast import STATES, Forecast
 from doorstep.history.schema import EVENT_COLUMNS, SHIPMENT_COLUMNS, STATUSES, TIME
 from doorstep.promise.alerts import chance_on_time
-from doorstep.promise.evidence import SUPPORT, support
 from doorstep.promise.questions import CONFIDENCE
 from doorstep.promise.windows import windows
 from doorstep.service.etas import forecast_stored, moment_of, shown_status

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from doorstep.features.support import SUPPORT
 from doorstep.forecast import LEVELS, STATES, quantile_name
 from doorstep.history.schema import (
     EVENT_COLUMNS,
@@ -15,7 +16,6 @@ from doorstep.history.schema import (
     TIME,
 )
 from doorstep.promise.checkout import MOST_QUOTES
-from doorstep.promise.evidence import SUPPORT
 from doorstep.promise.questions import CONFIDENCE, MOST_CONFIDENCE, MOST_EVENTS
 from doorstep.service.intake import MOST_ROWS
 

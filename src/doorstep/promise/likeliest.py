@@ -1,39 +1,18 @@
-"""What a promise reads off a forecast besides its quantiles: the likeliest day, and the history behind it."""
+"""The day on which a shipment is likeliest to arrive."""
 
 import numpy as np
 
 from doorstep.arrays import Floats, Records, kernel
 from doorstep.calendars import day_start, local_time, open_hours
-from doorstep.features.lanes import Lanes, usual
-from doorstep.features.lessons import REMAINING
-from doorstep.features.states import GROUPS
 from doorstep.forecast import NO_ANSWER, Forecast, along
 
-# What an answer calls each group of shipments, from the widest to the narrowest.
-SUPPORT = {"service": "service", "origin": "origin", "region": "wide", "route": "wide_lane", "lane": "lane"}
-_GROUPS = np.array([GROUPS.index(group) for group in SUPPORT.values()])
 _LONGEST_WINDOW_DAYS = 400
-
-
-def support(lanes: Lanes, states: Records) -> Floats:
-    """Past arrivals from the same status in each of SUPPORT, of shape (rows, groups). Older ones count for less."""
-    return _support(lanes.tallies.slots, lanes.day, states)
 
 
 def likeliest_days(forecast: Forecast, earliest: Floats, latest: Floats) -> Floats:
     """Noon of the local day with the highest chance, among those from one moment to another."""
     curves = forecast.curves
     return _likeliest(forecast.questions, curves.hours, curves.hazard, forecast.days, forecast.weeks, earliest, latest)
-
-
-@kernel
-def _support(slots: Records, day: float, states: Records) -> Floats:
-    counts = np.zeros((len(states), len(_GROUPS)))
-    for row, state in enumerate(states):
-        for k, group in enumerate(_GROUPS):
-            if state["groups"][group]:
-                counts[row, k] = usual(slots, day, REMAINING, state["status"], group, state["groups"][group])[1]
-    return counts
 
 
 @kernel
